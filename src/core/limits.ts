@@ -1,0 +1,61 @@
+import { EnvvError } from "./errors.ts";
+
+export const KiB = 1024;
+export const MiB = 1024 * KiB;
+export const SECOND = 1000;
+export const MINUTE = 60 * SECOND;
+export const HOUR = 60 * MINUTE;
+export const DAY = 24 * HOUR;
+
+// Vault
+
+/** A person has to be able to read it, and a beat to carry it. Templates have the same bound. */
+export const MAX_FILE_BYTES = 2 * MiB;
+/** Fits any key or certificate chain, and matches a Kubernetes Secret. */
+export const MAX_SECRET_BYTES = 1 * MiB;
+/** One call to the hub, parsed in memory. */
+export const MAX_BODY_BYTES = 64 * MiB;
+/** What a caller without a credential may send. */
+export const MAX_ANONYMOUS_BODY_BYTES = 4 * KiB;
+/** A reason is stored in the audit chain for good. */
+export const MAX_REASON_CHARS = 2000;
+
+// Requests
+
+export const REQUEST_LIFE_MS = 7 * DAY;
+export const APPROVAL_LIFE_MS = HOUR;
+export const JOIN_LIFE_MS = 15 * MINUTE;
+export const MAX_QUORUM = 16;
+
+// Hosts
+
+/** Every beat reports them all. */
+export const MAX_TARGETS = 256;
+/** A bundle travels in one reply. */
+export const MAX_BUNDLE_FILES = 16;
+/** Content in one beat or reply, past its first file or bundle; the rest waits for the next. */
+export const BEAT_CONTENT_BYTES = 8 * MiB;
+/** The longest that the hub holds a beat: under the 60 s at which most proxies drop an idle connection. */
+export const LONG_POLL_MS = 50 * SECOND;
+/** An in-place validation exposes bad bytes for a moment, so it is not tried for ever. */
+export const MAX_IN_PLACE_FAILURES = 3;
+/** How often in a day the same bytes may be overwritten by something else before envv stops writing them. */
+export const MAX_OVERWRITES = 3;
+
+// Masking
+
+/** Masking a shorter value wherever it stands would give it away. */
+export const MIN_KNOWN_SECRET_BYTES = 8;
+
+// Kubernetes
+
+/** Annotations may total 256 KiB, and a signature check should stay cheap. */
+export const MAX_CAPABILITY_BYTES = 64 * KiB;
+export const MAX_CAPABILITY_DEPTH = 32;
+/** A review holds the old and the new object, each up to the API server's 3 MiB. */
+export const MAX_REVIEW_BYTES = 8 * MiB;
+
+export function tooLarge(what: string, limit: number): EnvvError {
+  const size = limit >= MiB ? `${limit / MiB} MiB` : `${limit / KiB} KiB`;
+  return new EnvvError("too_large", `${what} is over the limit of ${size}`);
+}
