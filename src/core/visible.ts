@@ -1,0 +1,15 @@
+/** Controls, format characters (bidi, zero-width), line separators, and whatever else a terminal draws as nothing. */
+const UNSEEN = /[\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]/gu;
+
+const CONTROL_PICTURES = 0x2400;
+
+/** Makes anyone's text safe for a terminal, on one line: ESC becomes `␛`, a newline `␊`, a bidi override `<U+202E>`. */
+export function visible(text: string): string {
+  return text.replace(UNSEEN, pictureOf);
+}
+
+export function pictureOf(character: string): string {
+  const code = character.codePointAt(0) ?? 0;
+  if (code < 0x20) return String.fromCharCode(CONTROL_PICTURES + code);
+  return `<U+${code.toString(16).toUpperCase().padStart(4, "0")}>`;
+}
