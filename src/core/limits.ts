@@ -20,6 +20,14 @@ export const MAX_ANONYMOUS_BODY_BYTES = 4 * KiB;
 /** A reason is stored in the audit chain for good. */
 export const MAX_REASON_CHARS = 2000;
 
+// Templates
+
+/** Liquid's parser slows down faster than a template grows past this many `{{ }}` and `{% %}`. */
+export const MAX_TEMPLATE_TAGS = 10_000;
+export const MAX_TEMPLATE_DEPTH = 32;
+/** A render runs on the hub's event loop. Work is counted, not timed, so that a busy hub gives the same answer. */
+export const MAX_RENDER_STEPS = 200_000;
+
 // Requests
 
 export const REQUEST_LIFE_MS = 7 * DAY;
