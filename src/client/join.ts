@@ -1,0 +1,22 @@
+import { decodeJoinToken, type JoinToken } from "../core/join-token.ts";
+import { connect } from "./client.ts";
+
+export interface Membership {
+  name: string;
+  url: string;
+  pin: string;
+  credential: string;
+}
+
+/** Trades a join token for a credential. `key` is a person's public device key; `url` overrides the token's address. */
+export async function join(
+  text: string,
+  kind: JoinToken["kind"],
+  options: { key?: string; url?: string } = {},
+): Promise<Membership> {
+  const token = decodeJoinToken(text, kind);
+  const endpoint = { url: options.url ?? token.url, pin: token.pin };
+  const client = connect(endpoint);
+  const joined = await client.call("join", { secret: token.secret, key: options.key }).finally(client.close);
+  return { ...endpoint, name: joined.name, credential: joined.credential };
+}

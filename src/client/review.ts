@@ -1,0 +1,98 @@
+import type { Decision, RequestView, ReviewReply } from "../core/api/requests.ts";
+import { baseHash, groupKey, resultHash } from "../core/change.ts";
+import { type Content, decodeContent } from "../core/content.ts";
+import { deviceMessage } from "../core/device-signature.ts";
+import { summarizeChange } from "../core/diff.ts";
+import { EnvvError } from "../core/errors.ts";
+import { sha256 } from "../core/hash.ts";
+import { HOUR, REQUEST_LIFE_MS } from "../core/limits.ts";
+import type { RequestFile } from "../core/request.ts";
+import { signerOf } from "../core/signature.ts";
+import type { Client } from "./client.ts";
+
+export interface ReviewedFile extends RequestFile {
+  before: Content | null;
+  after: Content;
+  maskKey: Buffer;
+}
+
+/** Requests that this client has found, from their bytes, to remove and add the same lines. */
+export interface Review {
+  /** Show every one of them: a yes signs them all. */
+  requests: [RequestView, ...RequestView[]];
+  /** The files of the first request. */
+  files: ReviewedFile[];
+}
+
+/** Fetches requests by id, unique prefix or row id, checks them against their bytes, and groups them. */
+export async function loadReviews(
+  client: Client,
+  ids: string[],
+  reveal: boolean,
+  signal?: AbortSignal,
+): Promise<Review[]> {
+  const reviews = new Map<string, Review>();
+  for (let wanted = ids; wanted.length > 0; ) {
+    const reply = await client.call("request/review", { ids: wanted, reveal }, signal);
+    const check = checkerOf(reply);
+    for (const request of reply.requests) {
+      const files = check(request);
+      const review = reviews.get(request.group);
+      if (review) review.requests.push(request);
+      else reviews.set(request.group, { requests: [request], files });
+    }
+    wanted = reply.rest;
+  }
+  return [...reviews.values()];
+}
+
+/** Signs exactly the requests of these reviews. `canary` is the id of the one that goes first. */
+export function approve(client: Client, reviews: Review[], canary?: string): Promise<Decision> {
+  const sign = client.deviceSeed === null ? null : signerOf(client.deviceSeed);
+  const approvals = reviews
+    .flatMap(({ requests }) => requests)
+    .map((request) => ({ id: request.id, sig: sign?.(deviceMessage(request)) ?? null }));
+  return client.call("request/approve", { approvals, canary });
+}
+
+export function reject(client: Client, reviews: Review[], reason?: string): Promise<Decision> {
+  const ids = reviews.flatMap(({ requests }) => requests.map(({ id }) => id));
+  return client.call("request/reject", { ids, reason });
+}
+
+/** The hub is not believed: each hash that a signature would name is worked out here, from the bytes to be shown. */
+function checkerOf(reply: ReviewReply): (request: RequestView) => ReviewedFile[] {
+  const contents = new Map(
+    Object.entries(reply.contents).map(([id, encoded]) => {
+      const content = decodeContent(encoded);
+      return [id, { content, hash: sha256(content.bytes) }];
+    }),
+  );
+  const digests = new Map<string, string>();
+
+  return (request) => {
+    const mismatch = (what: string) =>
+      new EnvvError("denied", `refusing request ${request.id}: ${what}`, "the hub is faulty or has been tampered with");
+    const read = (id: string | null, hash: string | null): Content => {
+      const found = contents.get(id ?? "");
+      if (!found || found.hash !== hash) throw mismatch("the bytes that the hub sent are not those that it names");
+      return found.content;
+    };
+    const files = request.files.map((file) => {
+      const before = file.base_sha256 === null ? null : read(file.base_content, file.base_sha256);
+      const after = read(file.content, file.sha256);
+      const pair = `${file.base_sha256} ${file.sha256}`;
+      const lines = digests.get(pair) ?? summarizeChange(before?.bytes ?? null, after.bytes).digest;
+      digests.set(pair, lines);
+      return { ...file, before, after, lines, maskKey: Buffer.from(reply.mask_keys[file.project] ?? "", "hex") };
+    });
+    if (request.sha256 !== resultHash(files) || request.base_sha256 !== baseHash(files)) {
+      throw mismatch("its hashes are not those of its files");
+    }
+    if (request.group !== groupKey(files)) throw mismatch("its change is not that of its group");
+    if (!(request.lapses_at <= Date.now() + REQUEST_LIFE_MS + HOUR)) {
+      throw mismatch("by this machine's clock a signature would last more than seven days");
+    }
+    return files;
+  };
+}

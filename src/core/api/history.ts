@@ -1,0 +1,68 @@
+import * as v from "valibot";
+import type { EncodedContent } from "../content.ts";
+import { Count, NodeName, TargetName } from "../names.ts";
+import { type Done, OWNER, type Progress, REVIEWERS, route } from "./route.ts";
+
+/** One version of one target's file. Each target numbers its own from 1. */
+export interface Snapshot {
+  number: number;
+  at: number;
+  /** `proposed:NODE` for a render, `found:NODE` for what was on the host. */
+  cause: string;
+  project: string;
+  sha256: string;
+  size: number;
+  content: string;
+  authors: string[];
+}
+
+export interface HistoryPage {
+  /** Newest first. */
+  snapshots: Snapshot[];
+  /** The numbers of the snapshot that the host has, and of the one that it is pinned to. */
+  on_host: number | null;
+  pinned: number | null;
+}
+
+export interface AuditRow {
+  seq: number;
+  at: number;
+  actor: string;
+  action: string;
+  /** Those that a reader must be granted. A row with none is for the owner. */
+  projects: string[];
+  detail: Record<string, string | number | boolean | null | string[]>;
+}
+
+export interface AuditPage {
+  /** Newest first. */
+  rows: AuditRow[];
+  /** Pass as `before` for older rows; null at the start of the chain. */
+  next: number | null;
+  head: number;
+  /** The last full check since the vault was unlocked. */
+  verified: { seq: number; at: number; error: string | null } | null;
+}
+
+const target = { node: NodeName, target: TargetName };
+const older = { before: v.optional(Count), limit: v.optional(v.pipe(Count, v.maxValue(10_000)), 100) };
+
+export const historyRoutes = {
+  "history/ls": route<HistoryPage>(REVIEWERS)({ ...target, ...older }),
+  /** The real bytes, for the client to diff and mask. Audited. */
+  "history/get": route<{ snapshot: Snapshot; content: EncodedContent; mask_key: string }[]>(REVIEWERS)({
+    ...target,
+    numbers: v.pipe(v.array(Count), v.minLength(1), v.maxLength(2)),
+    reveal: v.optional(v.boolean(), false),
+  }),
+  "history/restore": route<{ request_id: string | null }>(REVIEWERS)({ ...target, number: Count }),
+  "history/unpin": route<Done>(REVIEWERS)(target),
+  /** Keeps each target's newest `keep` snapshots, all younger than `older_than_ms`, and any still referred to. */
+  "history/prune": route<AsyncIterable<Progress<{ snapshots: number; requests: number }>>>(OWNER)({
+    keep: v.optional(Count, 20),
+    older_than_ms: v.optional(Count, 0),
+  }),
+  "audit/ls": route<AuditPage>(REVIEWERS)(older),
+  /** Fails with `damaged`, naming the row, if the chain is broken. */
+  "audit/verify": route<AsyncIterable<Progress<{ rows: number }>>>(REVIEWERS)({}),
+};

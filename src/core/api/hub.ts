@@ -1,0 +1,61 @@
+import * as v from "valibot";
+import { HookName } from "../names.ts";
+import type { Identity } from "./people.ts";
+import type { QueueRow } from "./requests.ts";
+import { type Done, OWNER, PEOPLE, route } from "./route.ts";
+
+export type Status =
+  | { locked: true; pid: number; url: string }
+  | { locked: false; pid: number; url: string; paused: boolean; nodes: number; online: number; pending: number };
+
+export type Topic = "nodes" | "vault" | "history" | "audit";
+
+/** The stream opens with `hello` and the whole queue, oldest rows first. It fails with `locked` when the vault locks. */
+export type HubEvent =
+  | { type: "hello"; identity: Identity; status: Status }
+  /** Rows that are new or changed, and keys of rows that are gone. `more` is true until the first listing is whole. */
+  | { type: "queue"; rows: QueueRow[]; gone: string[]; more: boolean }
+  /** What is worth fetching again. Also sent with no topics, to show that the stream is alive. */
+  | { type: "changed"; topics: Topic[]; status: Status };
+
+export interface PendingPush {
+  node: string;
+  target: string;
+  /** False when it would be written with nobody asked. */
+  held: boolean;
+}
+
+export interface HookView {
+  name: string;
+  format: "slack" | "json";
+  /** The rest of the URL is a secret. */
+  host: string;
+  last_error: string | null;
+}
+
+const Passphrase = v.pipe(v.string(), v.maxLength(4096));
+
+export const hubRoutes = {
+  /** On the Unix socket, `status`, `lock` and `unlock` also work while the vault is locked. */
+  status: route<Status>(PEOPLE)({}),
+  lock: route<Done>(OWNER)({}),
+  unlock: route<Done>(OWNER)({ passphrase: Passphrase }),
+  passphrase: route<Done>(OWNER)({ current: Passphrase, next: Passphrase }),
+  events: route<AsyncIterable<HubEvent>>(PEOPLE)({}),
+  pause: route<Done>(OWNER)({}),
+  /** Lists what resuming would change, going by each node's last report. */
+  resume: route<PendingPush[]>(OWNER)({ dry_run: v.optional(v.boolean(), false) }),
+  /** The backup file's bytes, in pieces. */
+  backup: route<AsyncIterable<{ base64: string; done: number; total: number }>>(OWNER)({}),
+  "notify/add": route<Done>(OWNER)({
+    name: HookName,
+    format: v.picklist(["slack", "json"], 'a format is "slack" or "json"'),
+    url: v.pipe(
+      v.string(),
+      v.check((url) => /^https?:\/\//.test(url) && URL.canParse(url), "expected an http or https URL"),
+    ),
+  }),
+  "notify/ls": route<HookView[]>(OWNER)({}),
+  "notify/rm": route<Done>(OWNER)({ name: HookName }),
+  "notify/test": route<Done>(OWNER)({ name: HookName }),
+};

@@ -1,0 +1,71 @@
+import * as v from "valibot";
+import type { EncodedContent } from "../content.ts";
+import { Count } from "../names.ts";
+import type { Request, RequestState } from "../request.ts";
+import { Reason } from "../target.ts";
+import { REVIEWERS, route } from "./route.ts";
+
+export interface RequestView extends Omit<Request, "approval" | "signatures"> {
+  signers: string[];
+  /** When it expires, if it is open. */
+  expires_at: number;
+  /** False when all the people who could sign would not be enough. */
+  reachable: boolean;
+  /** Set when this same change has failed before, here or on another host. */
+  warning: string | null;
+}
+
+/** The requests of one group: those that are open, and those that a decision closed in the last quarter of an hour. */
+export interface QueueRow {
+  /** The group. It stays the same while hosts join and leave. */
+  key: string;
+  /**
+   * What `request/review` takes: the request's id or, where several are pending, an id that stands for exactly those.
+   * It stops resolving as soon as a host joins or leaves.
+   */
+  id: string;
+  size: number;
+  states: Partial<Record<RequestState, number>>;
+  /** The member to show: a pending one if there is any, else a failing one, else an approved one. */
+  first: RequestView;
+}
+
+export interface ReviewReply {
+  requests: RequestView[];
+  contents: Record<string, EncodedContent>;
+  /** In hex, by project. */
+  mask_keys: Record<string, string>;
+  /** Ids that did not fit in this reply. */
+  rest: string[];
+}
+
+export interface Decision {
+  requests: Pick<RequestView, "id" | "node" | "target" | "state" | "signers" | "quorum" | "after">[];
+  /** Nodes that are unlikely to beat before their approval expires. */
+  quiet: string[];
+}
+
+const Id = v.pipe(v.string(), v.minLength(1, "an id can't be empty"), v.maxLength(64));
+const Ids = v.pipe(v.array(Id), v.minLength(1));
+const Kind = v.optional(v.picklist(["push", "capability"]));
+
+export const requestRoutes = {
+  /** Open requests, oldest first. `all` puts the last `limit` closed ones before them. */
+  "request/ls": route<RequestView[]>(REVIEWERS)({
+    kind: Kind,
+    group: v.optional(v.string()),
+    all: v.optional(v.boolean(), false),
+    limit: v.optional(Count, 100),
+  }),
+  /** The rows that have an open request, oldest first. */
+  queue: route<QueueRow[]>(REVIEWERS)({ kind: Kind }),
+  /** The real bytes, for the client to hash, diff and mask. An id may be a unique prefix, or a row's. Audited. */
+  "request/review": route<ReviewReply>(REVIEWERS)({ ids: Ids, reveal: v.optional(v.boolean(), false) }),
+  /** Whole ids; all or nothing. `canary` is one of them, and the others wait until it is applied. */
+  "request/approve": route<Decision>(REVIEWERS)({
+    approvals: v.pipe(v.array(v.object({ id: Id, sig: v.nullable(v.string()) })), v.minLength(1)),
+    canary: v.optional(Id),
+  }),
+  "request/reject": route<Decision>(REVIEWERS)({ ids: Ids, reason: v.optional(Reason) }),
+  "request/withdraw": route<Decision>(REVIEWERS)({ ids: Ids }),
+};

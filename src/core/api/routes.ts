@@ -1,0 +1,26 @@
+import type * as v from "valibot";
+import { beatRoutes } from "./beat.ts";
+import { historyRoutes } from "./history.ts";
+import { hubRoutes } from "./hub.ts";
+import { nodeRoutes } from "./nodes.ts";
+import { peopleRoutes } from "./people.ts";
+import { requestRoutes } from "./requests.ts";
+import { vaultRoutes } from "./vault.ts";
+
+/** The hub's whole API. Times are Unix milliseconds. A failure is an `ErrorBody`, in a stream as its last line. */
+export const routes = {
+  ...hubRoutes,
+  ...vaultRoutes,
+  ...nodeRoutes,
+  ...beatRoutes,
+  ...requestRoutes,
+  ...historyRoutes,
+  ...peopleRoutes,
+};
+
+type Routes = typeof routes;
+export type RouteName = keyof Routes;
+export type Input<Name extends RouteName> = v.InferInput<Routes[Name]["input"]>;
+export type ParsedInput<Name extends RouteName> = v.InferOutput<Routes[Name]["input"]>;
+export type Output<Name extends RouteName> = NonNullable<Routes[Name]["output"]>;
+export type StreamName = { [Name in RouteName]: Output<Name> extends AsyncIterable<unknown> ? Name : never }[RouteName];

@@ -1,0 +1,85 @@
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join as joinPath } from "node:path";
+import { connect } from "../../src/client/client.ts";
+import { join } from "../../src/client/join.ts";
+import { newSeed, publicKeyOf } from "../../src/core/ed25519.ts";
+import { socketPathOf } from "../../src/core/home.ts";
+import { startDaemon } from "../../src/daemon/daemon.ts";
+import { initVault } from "../../src/daemon/init.ts";
+
+export const PASSPHRASE = "correct horse battery staple";
+
+/** Argon2id's least cost, since tests unlock often. */
+export const CHEAP_KDF = { ops: 1, memory: 8192 };
+
+const base64 = (value) => Buffer.from(value).toString("base64");
+
+/**
+ * A real hub in this process, on LevelDB, a Unix socket and TLS, with a clock that tests can move.
+ * The built `envv` reaches it with `ENVV_HOME=hub.home`; run it asynchronously, or the hub can't answer.
+ */
+export async function startHub(options = {}) {
+  const dir = mkdtempSync(joinPath(tmpdir(), "envv-test-"));
+  const home = joinPath(dir, "hub");
+  await initVault(home, PASSPHRASE, CHEAP_KDF);
+  let skew = 0;
+  const now = () => Date.now() + skew;
+  const start = (port) =>
+    startDaemon({ home, listen: { host: "127.0.0.1", port }, passphrase: PASSPHRASE, now, quiet: true, ...options });
+  let daemon = await start(0);
+  const clients = [];
+  const open = (...args) => clients[clients.push(connect(...args)) - 1];
+  const socket = { socket: socketPathOf(home) };
+
+  const hub = {
+    /** A scratch folder that goes with the hub. */
+    dir,
+    home,
+    url: daemon.url,
+    owner: open(socket),
+    now,
+    open,
+    advance(ms) {
+      skew += ms;
+    },
+    /** `setSecrets("web", { A: "1" })` */
+    setSecrets: (project, values, { plain = false, as = hub.owner } = {}) =>
+      as.call("secret/set", {
+        project,
+        values: Object.entries(values).map(([name, value]) => ({ name, base64: base64(value), plain })),
+      }),
+    setFile: (project, name, source, as = hub.owner) => as.call("file/set", { project, name, base64: base64(source) }),
+    nodeToken: async (node, projects, approval) =>
+      (await hub.owner.call("node/token", { node, projects, approval })).token,
+    /** A client logged in as a new person, with their public `key`. */
+    async addUser(name, role, projects) {
+      const { token } = await hub.owner.call("user/invite", { name, role, projects });
+      const seed = newSeed();
+      const key = publicKeyOf(seed);
+      const membership = await join(token, "user", { key });
+      return Object.assign(open(membership, seed), { key, membership });
+    },
+    requests: (all = false) => hub.owner.call("request/ls", { all }),
+    audit: async (action) =>
+      (await hub.owner.call("audit/ls", { limit: 10_000 })).rows
+        .filter((row) => !action || row.action === action)
+        .reverse(),
+    /** Stops the daemon; `resume` starts it again on the same port. */
+    halt: () => daemon.stop(),
+    async resume() {
+      daemon = await start(Number(new URL(hub.url).port));
+      hub.owner = open(socket);
+    },
+    async restart() {
+      await hub.halt();
+      await hub.resume();
+    },
+    async stop() {
+      for (const client of clients) client.close();
+      await daemon.stop();
+      rmSync(dir, { recursive: true, force: true });
+    },
+  };
+  return hub;
+}
