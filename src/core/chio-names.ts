@@ -1,0 +1,36 @@
+/** Labels, annotations and object names that the webhook, the Job controller and the manifests share. */
+
+/** Namespace label: "true" sends its pods to the validating webhook. */
+export const ENFORCE = "chio.world/enforce";
+/** Namespace label: "true" sends its pods to the mutating webhook. Pod annotation: "true" asks for the sidecar. */
+export const INJECT = "chio.world/inject";
+/** Job and pod label. */
+export const GOVERNED = "chio.world/governed";
+
+// Pod annotations
+
+export const ANNOTATION_PREFIX = "chio.world/";
+export const CAPABILITY_TOKEN = "chio.world/capability-token";
+export const RECEIPT = "chio.world/receipt";
+/** A workload never sets its own policy, so a pod with one of these is denied. */
+export const SELF_POLICY = ["chio.world/exempt", "chio.world/required-scopes"];
+
+// Job annotations
+
+export const SCOPES = "chio.world/scopes";
+export const CAPABILITY_ID = "chio.world/capability-id";
+export const CAPABILITY_EXPIRES_AT = "chio.world/capability-expires-at";
+export const RELEASED_AT = "chio.world/released-at";
+export const RECEIPT_ID = "chio.world/receipt-id";
+/** "true" on a Job that the webhook suspended and that should run once it has a token. */
+export const HELD = "chio.world/held";
+export const FINALIZER = "chio.world/capability-finalizer";
+
+// Objects
+
+export const SYSTEM_NAMESPACE = "chio-system";
+/** The webhook's Service, Deployment and ServiceAccount. */
+export const WEBHOOK_NAME = "chio-admission-controller";
+/** A ConfigMap in the webhook's namespace: each denied token's id, and its `expires_at` in Unix seconds. */
+export const REVOKED_CONFIG_MAP = "chio-revoked-capabilities";
+export const POLICY_API = "/apis/chio.world/v1alpha1";
