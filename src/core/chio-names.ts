@@ -31,6 +31,7 @@ export const FINALIZER = "chio.world/capability-finalizer";
 export const SYSTEM_NAMESPACE = "chio-system";
 /** The webhook's Service, Deployment and ServiceAccount. */
 export const WEBHOOK_NAME = "chio-admission-controller";
+export const WEBHOOK_PORT = 8443;
 /** A ConfigMap in the webhook's namespace: each denied token's id, and its `expires_at` in Unix seconds. */
 export const REVOKED_CONFIG_MAP = "chio-revoked-capabilities";
 export const POLICY_API = "/apis/chio.world/v1alpha1";

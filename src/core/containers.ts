@@ -89,12 +89,19 @@ export function imageEntry(image: string): ContainerEntry {
   return { image, image_only: true };
 }
 
-/** The name of the first container, init container or ephemeral container that equals no entry. */
-export function unlistedContainer(entries: object[], podSpec: unknown): string | undefined {
+/** The first container, init container or ephemeral container that equals no entry, and how it differs. */
+export function unlistedContainer(entries: object[], podSpec: unknown): { name: string; why: string } | undefined {
   const listed = new Set(entries.map(canonicalJson));
-  return containersOf(podSpec).find(
+  const found = containersOf(podSpec).find(
     ({ entry }) => !listed.has(canonicalJson(entry)) && !listed.has(canonicalJson(imageEntry(entry.image))),
-  )?.name;
+  );
+  if (!found) return undefined;
+  const { name, entry } = found;
+  const namesake = (entries as ContainerEntry[]).find(({ image }) => image === entry.image);
+  if (!namesake) return { name, why: "its image is not listed" };
+  const fields = Object.keys({ ...entry, ...namesake }) as (keyof ContainerEntry)[];
+  const differing = fields.filter((field) => canonicalJson([entry[field]]) !== canonicalJson([namesake[field]]));
+  return { name, why: `it differs from the entry for its image in ${differing.join(", ")}` };
 }
 
 function containersOf(podSpec: unknown): { name: string; entry: ContainerEntry }[] {

@@ -62,6 +62,19 @@ export const MAX_CAPABILITY_BYTES = 64 * KiB;
 export const MAX_CAPABILITY_DEPTH = 32;
 /** A review holds the old and the new object, each up to the API server's 3 MiB. */
 export const MAX_REVIEW_BYTES = 8 * MiB;
+/** What the unfinished bodies of all large reviews may hold together. */
+export const MAX_BUFFERED_REVIEW_BYTES = 32 * MiB;
+/** The API server gives up on a webhook after this long, so a slower handshake or request serves nobody. */
+export const REVIEW_TIMEOUT_MS = 10 * SECOND;
+/** Longer than the 90 s for which the API server reuses an idle connection. */
+export const WEBHOOK_KEEP_ALIVE_MS = 2 * MINUTE;
+/** Past the 600 requests that an API server has in flight by default. */
+export const MAX_WEBHOOK_CONNECTIONS = 1024;
+/** The text of the tokens whose signature check is remembered: about a thousand of them. */
+export const TOKEN_CACHE_BYTES = 1 * MiB;
+export const CLUSTER_CALL_MS = 30 * SECOND;
+/** A watch is renewed this often, which bounds how long a silent stall can hide a change. */
+export const WATCH_LIFE_MS = 30 * SECOND;
 
 export function tooLarge(what: string, limit: number): EnvvError {
   const size = limit >= MiB ? `${limit / MiB} MiB` : `${limit / KiB} KiB`;

@@ -1,21 +1,16 @@
 import { INJECT } from "./chio-names.ts";
-import { type Labels, type Policy, type SidecarConfig, selects } from "./policy.ts";
+import { type Policy, type SidecarConfig, selects } from "./policy.ts";
+import type { Pod } from "./review.ts";
 
 export const SIDECAR_NAME = "chio-sidecar";
 export const DEFAULT_SIDECAR_IMAGE = "ghcr.io/backbay-labs/chio-sidecar:latest";
 export const DEFAULT_UPSTREAM = "http://127.0.0.1:8080";
 const SIDECAR_PORT = 9090;
 
-/** A pod, or a pod template. */
-export interface Pod {
-  metadata?: { name?: string; generateName?: string; labels?: Labels; annotations?: Labels };
-  spec?: { containers?: { name?: string }[]; initContainers?: { name?: string }[] };
-}
-
 /** The init container that the webhook adds to this pod, if any. Of several policies, the first in order decides. */
 export function sidecarFor({ metadata, spec }: Pod, policies: readonly Policy[]): object | undefined {
-  const present = [...(spec?.containers ?? []), ...(spec?.initContainers ?? [])];
-  if (present.some(({ name }) => name === SIDECAR_NAME)) return undefined;
+  const present = [spec?.containers, spec?.initContainers].flat() as ({ name?: string } | undefined)[];
+  if (present.some((container) => container?.name === SIDECAR_NAME)) return undefined;
   const configs = policies.flatMap((policy) => (selects(policy, metadata?.labels ?? {}) && policy.sidecar) || []);
   const asked = metadata?.annotations?.[INJECT] === "true";
   const config = configs.find(({ autoInject }) => autoInject) ?? (asked ? (configs[0] ?? {}) : undefined);

@@ -1,0 +1,5 @@
+# Made from src/webhook/manifests by: npx vitest run test/admission/manifests --update
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: chio-system

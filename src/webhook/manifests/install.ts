@@ -1,0 +1,16 @@
+/** What an installation is made from. */
+export interface Install {
+  namespace: string;
+  image: string;
+  trustedKeys: string[];
+  requiredScopes: string[];
+  /** Who provides the serving certificate: we, as PEM; cert-manager; or, when absent, the operator. */
+  tls?: { certificate: string; key: string } | "cert-manager";
+}
+
+export interface Manifest {
+  apiVersion: string;
+  kind: string;
+  metadata: { name: string; [field: string]: unknown };
+  [field: string]: unknown;
+}

@@ -1,0 +1,96 @@
+/** The objects that every envv process in a cluster has, hardened alike. */
+import type { Install, Manifest } from "./install.ts";
+
+const RBAC = "rbac.authorization.k8s.io";
+/** The `node` user of the image. */
+const USER_ID = 1000;
+
+export interface Rule {
+  apiGroups: string[];
+  resources: string[];
+  resourceNames?: string[];
+  verbs: string[];
+}
+
+export function labelsOf(name: string): Record<string, string> {
+  return { "app.kubernetes.io/name": name };
+}
+
+/** A ServiceAccount that may do `cluster` in every namespace, and `local` in its own. */
+export function account(name: string, { namespace }: Install, rules: { cluster: Rule[]; local: Rule[] }): Manifest[] {
+  const granted = (kind: string, metadata: Manifest["metadata"], rules: Rule[]): Manifest[] => [
+    { apiVersion: `${RBAC}/v1`, kind, metadata, rules },
+    {
+      apiVersion: `${RBAC}/v1`,
+      kind: `${kind}Binding`,
+      metadata,
+      roleRef: { apiGroup: RBAC, kind, name },
+      subjects: [{ kind: "ServiceAccount", name, namespace }],
+    },
+  ];
+  return [
+    { apiVersion: "v1", kind: "ServiceAccount", metadata: { name, namespace } },
+    ...granted("ClusterRole", { name }, rules.cluster),
+    ...granted("Role", { name, namespace }, rules.local),
+  ];
+}
+
+export interface Workload {
+  /** The container's own fields: at least `name` and `args`. */
+  container: { name: string; args: string[]; env?: object[]; [field: string]: unknown };
+  volumes?: object[];
+  podAnnotations?: Record<string, string>;
+}
+
+/** Two replicas under the ServiceAccount of the same name, within the "restricted" Pod Security Standard. */
+export function deployment(name: string, { namespace, image }: Install, workload: Workload): Manifest {
+  const labels = labelsOf(name);
+  const { env = [], ...container } = workload.container;
+  return {
+    apiVersion: "apps/v1",
+    kind: "Deployment",
+    metadata: { name, namespace, labels },
+    spec: {
+      replicas: 2,
+      selector: { matchLabels: labels },
+      strategy: { rollingUpdate: { maxUnavailable: 0, maxSurge: 1 } },
+      template: {
+        metadata: { labels, annotations: workload.podAnnotations },
+        spec: {
+          serviceAccountName: name,
+          securityContext: {
+            runAsNonRoot: true,
+            runAsUser: USER_ID,
+            runAsGroup: USER_ID,
+            seccompProfile: { type: "RuntimeDefault" },
+          },
+          topologySpreadConstraints: [
+            {
+              maxSkew: 1,
+              topologyKey: "kubernetes.io/hostname",
+              whenUnsatisfiable: "ScheduleAnyway",
+              labelSelector: { matchLabels: labels },
+            },
+          ],
+          containers: [
+            {
+              ...container,
+              image,
+              env: [...env, { name: "POD_NAMESPACE", valueFrom: { fieldRef: { fieldPath: "metadata.namespace" } } }],
+              resources: container.resources ?? {
+                requests: { cpu: "100m", memory: "128Mi" },
+                limits: { memory: "512Mi" },
+              },
+              securityContext: {
+                allowPrivilegeEscalation: false,
+                readOnlyRootFilesystem: true,
+                capabilities: { drop: ["ALL"] },
+              },
+            },
+          ],
+          volumes: workload.volumes,
+        },
+      },
+    },
+  };
+}

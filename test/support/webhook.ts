@@ -1,0 +1,32 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { createInterface } from "node:readline";
+import { vi } from "vitest";
+import { launcher } from "./programs.ts";
+
+/** Runs `envv webhook` on loopback with only these variables, and resolves once it listens. */
+export async function startWebhook(env, args = ["--drain", "0"], program = launcher) {
+  const child = spawn(process.execPath, [program, "webhook", "--host", "127.0.0.1", ...args], {
+    env: { PORT: "0", ...env },
+    stdio: ["ignore", "ignore", "pipe"],
+  });
+  const exited = once(child, "close");
+  const lines = [];
+  createInterface({ input: child.stderr }).on("line", (line) => lines.push(line));
+  const logged = (msg) => lines.filter((line) => line.includes(`"msg":"${msg}`)).map((line) => JSON.parse(line));
+  await vi.waitUntil(() => logged("listening").length > 0 || child.exitCode !== null, {
+    timeout: 30_000,
+    interval: 10,
+  });
+  if (child.exitCode !== null) throw new Error(`the webhook exited with ${(await exited)[0]}: ${lines.join("\n")}`);
+  return {
+    port: logged("listening")[0].port,
+    lines,
+    logged,
+    /** Resolves with the exit code. */
+    async stop(signal = "SIGINT") {
+      child.kill(signal);
+      return (await exited)[0];
+    },
+  };
+}
