@@ -1,5 +1,17 @@
-import { Command } from "commander";
+import { report, setJson } from "./output.ts";
+import { buildProgram, explainUsage } from "./program.ts";
 
-declare const ENVV_VERSION: string;
+// The table of commands is in groups.ts.
+async function main(args: string[]): Promise<void> {
+  const options = args.includes("--") ? args.slice(0, args.indexOf("--")) : args;
+  setJson(options.includes("--json"));
+  try {
+    const program = await buildProgram(args.find((arg) => arg !== "--json"));
+    await program.parseAsync(args, { from: "user" });
+  } catch (error) {
+    const failure = explainUsage(error);
+    if (failure) report(failure);
+  }
+}
 
-await new Command("envv").version(ENVV_VERSION).parseAsync();
+void main(process.argv.slice(2));

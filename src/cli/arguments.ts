@@ -1,0 +1,28 @@
+import { InvalidArgumentError } from "commander";
+import { UNITS } from "./format.ts";
+
+// Parsers for commander: `.option("--wait <duration>", "…", parseDuration)`.
+
+/** `90s`, `10m`, `1h30m` or `7d`, in milliseconds. */
+export function parseDuration(text: string): number {
+  if (!/^(\d{1,9}[smhd]){1,4}$/.test(text)) throw new InvalidArgumentError("Write it like 90s, 10m, 1h30m or 7d.");
+  const parts = [...text.matchAll(/(\d+)(.)/g)];
+  return parts.reduce((ms, [, count, unit]) => ms + Number(count) * UNITS[unit as keyof typeof UNITS], 0);
+}
+
+export function parseCount(text: string): number {
+  if (!/^\d{1,15}$/.test(text)) throw new InvalidArgumentError("It must be a whole number.");
+  return Number(text);
+}
+
+export interface Address {
+  host: string;
+  port: number;
+}
+
+export function parseAddress(text: string): Address {
+  const [, bracketed, name, port] = /^(?:\[([0-9a-fA-F:.]+)\]|([\w.-]+)):(\d{1,5})$/.exec(text) ?? [];
+  const host = bracketed ?? name;
+  if (!host || Number(port) > 65_535) throw new InvalidArgumentError("Write it like 127.0.0.1:8743 or [::1]:8743.");
+  return { host, port: Number(port) };
+}

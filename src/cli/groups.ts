@@ -1,0 +1,17 @@
+import type { Command } from "commander";
+
+export interface Group {
+  heading: string;
+  /** The top-level commands that the file adds. */
+  commands: string[];
+  load(): Promise<{ register(parent: Command): void }>;
+}
+
+/**
+ * Every top-level command, in the order of the help. Only the file of the command that was typed is loaded.
+ * Help and completion load them all, so a file imports anything heavy inside its action.
+ */
+export const GROUPS: Group[] = [
+  { heading: "Hosts", commands: ["node"], load: () => import("./commands/node.ts") },
+  { heading: "Kubernetes", commands: ["k8s", "webhook"], load: () => import("./commands/k8s.ts") },
+];

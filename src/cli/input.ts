@@ -1,0 +1,29 @@
+import { createReadStream } from "node:fs";
+import { getSystemErrorMap } from "node:util";
+import { EnvvError } from "../core/errors.ts";
+import { tooLarge } from "../core/limits.ts";
+
+/** Reads a file, or stdin for `-`, and stops as soon as it passes the limit. */
+export async function readInput(path: string, limit: number): Promise<Buffer> {
+  const what = path === "-" ? "the input" : path;
+  const chunks: Buffer[] = [];
+  let size = 0;
+  try {
+    for await (const chunk of path === "-" ? process.stdin : createReadStream(path)) {
+      size += chunk.length;
+      if (size > limit) break;
+      chunks.push(chunk);
+    }
+  } catch (error) {
+    throw fileError(`read ${what}`, error);
+  }
+  if (size > limit) throw tooLarge(what, limit);
+  return Buffer.concat(chunks);
+}
+
+/** A system error in plain words, as in `can't read a.env: no such file or directory`. */
+export function fileError(action: string, error: unknown): unknown {
+  const { errno, code } = error as NodeJS.ErrnoException;
+  const cause = getSystemErrorMap().get(errno ?? 0)?.[1];
+  return cause ? new EnvvError(code === "ENOENT" ? "not_found" : "failed", `can't ${action}: ${cause}`) : error;
+}

@@ -1,0 +1,36 @@
+import { existsSync, readFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { join, resolve } from "node:path";
+import * as v from "valibot";
+import { socketPathOf } from "../core/home.ts";
+import { HubUrl } from "../core/join-token.ts";
+import { Hex32 } from "../core/names.ts";
+import { parseJson } from "../core/parse.ts";
+import { type Client, connect } from "./client.ts";
+
+/** What `envv login` keeps: a membership, and the seed of this device's key. */
+const Login = v.object({ name: v.string(), url: HubUrl, pin: Hex32, credential: v.string(), seed: Hex32 });
+export type Login = v.InferOutput<typeof Login>;
+
+export function homeFolder(): string {
+  const { ENVV_HOME, XDG_DATA_HOME } = process.env;
+  return resolve(ENVV_HOME || join(XDG_DATA_HOME || join(homedir(), ".local/share"), "envv"));
+}
+
+export function loginPath(): string {
+  return join(homeFolder(), "login.json");
+}
+
+/** `ENVV_LOGIN` holds the text of a login file, for CI. Set but empty, it is an error and never the owner's socket. */
+export function readLogin(): Login | null {
+  const { ENVV_LOGIN } = process.env;
+  if (ENVV_LOGIN !== undefined) return parseJson(Login, ENVV_LOGIN.trim(), "ENVV_LOGIN");
+  const path = loginPath();
+  return existsSync(path) ? parseJson(Login, readFileSync(path, "utf8").trim(), `login in ${path}`) : null;
+}
+
+/** A client for whoever runs the command: the person who is logged in, or else the owner, on the Unix socket. */
+export function openClient(): Client {
+  const login = readLogin();
+  return login ? connect(login, login.seed) : connect({ socket: socketPathOf(homeFolder()) });
+}
