@@ -45,10 +45,7 @@ function secretManifest(project: string, entries: readonly Entry[]): [string, st
 }
 
 const DIALECTS: Record<ExporterName, Dialect> = {
-  dotenv: {
-    ...envFile(ENCODINGS.dotenv),
-    objection: (name) => (name === "__proto__" ? "dotenv drops that name" : undefined),
-  },
+  dotenv: envFile(ENCODINGS.dotenv),
   node: envFile(ENCODINGS.node),
   docker: {
     ...envFile(ENCODINGS.docker),

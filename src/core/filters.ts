@@ -1,7 +1,7 @@
-import { filters as builtIn, type FilterImplOptions, toValue } from "liquidjs";
+import { filters as builtIn, type FilterImplOptions } from "liquidjs";
 import { ENCODINGS, type EncodingName } from "./encodings.ts";
 import { EnvvError } from "./errors.ts";
-import { type RenderContext, searchCost, weightOf } from "./template-context.ts";
+import { isNumeral, type RenderContext, searchCost, textOf, weightOf } from "./template-context.ts";
 
 type Handler = Extract<FilterImplOptions, (...args: never[]) => unknown>;
 
@@ -13,8 +13,9 @@ const ENCODERS = new Map<string, EncodingName>([
 ]);
 
 /** Liquid's own, less those that read the clock, the locale or chance, or evaluate text as an expression. */
-const PLAIN = `abs append at_least at_most capitalize ceil concat default divided_by downcase escape first floor join
-  last lstrip minus modulo plus prepend reverse round rstrip size slice sort strip strip_newlines times uniq upcase`;
+const PLAIN = `append capitalize concat default downcase escape first join last lstrip prepend reverse rstrip size slice
+  sort strip strip_newlines uniq upcase`;
+const ARITHMETIC = "abs at_least at_most ceil divided_by floor minus modulo plus round times";
 /** These take time in proportion to their input's length times their argument's. */
 const SEARCHING = "remove remove_first remove_last replace replace_first replace_last split";
 
@@ -41,33 +42,44 @@ export function encode(encoding: EncodingName, what: string, value: string | Buf
 
 function encoder(encoding: EncodingName): Handler {
   return function (input: unknown) {
-    const value = toValue(input);
-    if (typeof value === "object") {
-      throw new EnvvError("invalid", `the ${encoding} filter takes one value`, "use join, or a loop, on a list");
-    }
-    const text = String(value);
+    const text = textOf(input);
     this.context.memoryLimit.use(text.length * 2);
     return encode(encoding, "this value", text).toString();
   };
 }
 
-function metered(name: string, searches: boolean): Handler {
+function metered(name: string): Handler {
   const handler = builtIn[name] as Handler;
   return function (input: unknown, ...args: unknown[]) {
-    const context = this.context as RenderContext;
-    context.spend(weightOf(input) * (name === "sort" ? 4 : 1) + (searches ? searchCost(input, args[0]) : 0));
+    (this.context as RenderContext).spend(weightOf(input) * (name === "sort" ? 4 : 1));
+    return handler.call(this, input, ...args);
+  };
+}
+
+function searching(name: string): Handler {
+  const handler = builtIn[name] as Handler;
+  return function (input: unknown, ...args: unknown[]) {
+    (this.context as RenderContext).spend(searchCost(input, args[0]));
     // Liquid trims before it splits on a space, with a pattern that is quadratic in a run of spaces.
     const splitsWords = name === "split" && String(args[0]) === " ";
-    const result = handler.call(this, splitsWords ? String(input).replace(/[ \t-\r]+/g, " ") : input, ...args);
-    if (typeof result === "number" && !Number.isFinite(result)) {
-      throw new EnvvError("invalid", `the result of ${name} is not a number`);
-    }
-    return result;
+    return handler.call(this, splitsWords ? textOf(input).replace(/[ \t-\r]+/g, " ") : input, ...args);
+  };
+}
+
+/** Liquid takes text that is no number for 0, and would write Infinity or NaN into a file. */
+function arithmetic(name: string): Handler {
+  const handler = builtIn[name] as Handler;
+  return function (input: unknown, ...args: unknown[]) {
+    const numeric = [input, args[0] ?? 0].every((operand) => typeof operand === "number" || isNumeral(operand));
+    const result = numeric && handler.call(this, input, ...args);
+    if (Number.isFinite(result)) return result;
+    throw new EnvvError("invalid", numeric ? `the result of ${name} is not a number` : `${name} takes only numbers`);
   };
 }
 
 export const FILTERS: Record<string, Handler> = Object.fromEntries([
-  ...PLAIN.split(/\s+/).map((name) => [name, metered(name, false)]),
-  ...SEARCHING.split(" ").map((name) => [name, metered(name, true)]),
+  ...PLAIN.split(/\s+/).map((name) => [name, metered(name)]),
+  ...SEARCHING.split(" ").map((name) => [name, searching(name)]),
+  ...ARITHMETIC.split(" ").map((name) => [name, arithmetic(name)]),
   ...[...ENCODERS].map(([name, encoding]) => [name, encoder(encoding)]),
 ]);

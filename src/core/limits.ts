@@ -20,6 +20,12 @@ export const MAX_ANONYMOUS_BODY_BYTES = 4 * KiB;
 /** A reason is stored in the audit chain for good. */
 export const MAX_REASON_CHARS = 2000;
 
+// Imports
+
+/** An import is parsed in memory and stored as one batch. This bounds the file, and its values once aliases are filled in. */
+export const MAX_IMPORT_BYTES = 8 * MiB;
+export const MAX_IMPORT_VALUES = 100_000;
+
 // Templates
 
 /** Liquid's parser slows down faster than a template grows past this many `{{ }}` and `{% %}`. */

@@ -37,6 +37,8 @@ export class SourceError extends EnvvError {
   }
 }
 
+const LOOP_OPTIONS = ["limit", "offset", "reversed"];
+
 interface Blocks {
   branches?: { templates: Part[] }[];
   templates?: Part[];
@@ -70,6 +72,7 @@ export function analyse(root: Part[]): Analysis {
       const analysed: Analysed = { part, values: [], tokens: 0 };
       analysis.parts.push(analysed);
       current = analysed;
+      if (part instanceof ForTag) checkLoop(part);
       const isCondition = part instanceof IfTag || part instanceof UnlessTag;
       for (const argument of part.arguments?.() ?? []) {
         if (argument instanceof LiquidValue) visitValue(argument, isCondition);
@@ -107,6 +110,16 @@ export function analyse(root: Part[]): Analysis {
       if (isEncoder(name) && args.length > 0) throw refuse(`the ${name} filter takes no argument`);
       for (const argument of args) visitToken(Array.isArray(argument) ? argument[1] : argument);
     }
+  }
+
+  /** Liquid skips what it doesn't know at the end of a `for`, and would loop once over the unsplit text. */
+  function checkLoop({ token, collection, hash }: ForTag): void {
+    const rest = token.input.slice(collection.end, token.contentRange[1]);
+    if (!rest.includes("|") && Object.keys(hash.hash).every((key) => LOOP_OPTIONS.includes(key))) return;
+    throw refuse(
+      `a for loop takes no filter, and no option but ${LOOP_OPTIONS.join(", ")}`,
+      'assign the list first: {% assign hosts = HOSTS | split: "," %}',
+    );
   }
 
   /** To Liquid all text is true, "false" and "" too. */

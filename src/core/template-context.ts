@@ -1,13 +1,25 @@
 import { isUtf8 } from "node:buffer";
-import { Context, Drop, type Liquid } from "liquidjs";
+import { Context, Drop, type Liquid, toValue } from "liquidjs";
 import type { Value } from "./content.ts";
 import { EnvvError } from "./errors.ts";
 import { MAX_RENDER_STEPS } from "./limits.ts";
 
 export type Lookup = (name: string) => Value | undefined;
 
+const NOTHING = new (class extends Drop {})();
 const CHARS_A_STEP = 32;
 const LOOP_PROPERTIES = new Set<unknown>("first index index0 last length parentloop rindex rindex0".split(" "));
+
+export function isNumeral(value: unknown): boolean {
+  return typeof value === "string" && /^-?\d+(?:\.\d+)?$/.test(value);
+}
+
+/** Liquid would run a list's items together. */
+export function textOf(output: unknown): string {
+  const value = toValue(output) ?? "";
+  if (typeof value !== "object") return String(value);
+  throw new EnvvError("invalid", "expected one value, not a list", "use join, or a for loop");
+}
 
 /** The steps that it costs to go once over a value. */
 export function weightOf(value: unknown): number {
@@ -82,5 +94,3 @@ export class RenderContext extends Context {
     return { [name]: value.bytes.toString() };
   }
 }
-
-const NOTHING = new (class extends Drop {})();

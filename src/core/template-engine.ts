@@ -9,7 +9,7 @@ import {
   toValueSync,
 } from "liquidjs";
 import { FILTERS } from "./filters.ts";
-import { type RenderContext, searchCost } from "./template-context.ts";
+import { isNumeral, type RenderContext, searchCost } from "./template-context.ts";
 
 /** Nothing here reads a file, and nothing but `{{ }}` writes a value. */
 export const TAGS = ["assign", "break", "capture", "case", "comment", "continue", "for", "if", "raw", "unless", "#"];
@@ -24,15 +24,11 @@ const equal: Binary = (left, right, context) => {
   return toValueSync((defaultOperators["=="] as Binary)(left, right, context));
 };
 
-const NUMERAL = /^-?\d+(?:\.\d+)?$/;
-
 /** Two values that are numerals are ordered as numbers: as text, 9 would come after 10. */
 function ordering(operator: string): Binary {
   const compare = defaultOperators[operator] as Binary;
   return (left, right, context) =>
-    [left, right].every((side) => typeof side === "string" && NUMERAL.test(side))
-      ? compare(Number(left), Number(right), context)
-      : compare(left, right, context);
+    isNumeral(left) && isNumeral(right) ? compare(Number(left), Number(right), context) : compare(left, right, context);
 }
 
 const contains: Binary = (left, right, context) => {

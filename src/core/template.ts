@@ -5,7 +5,6 @@ import {
   Output,
   type Template as Part,
   TypeGuards,
-  toValue,
   toValueSync,
 } from "liquidjs";
 import type { Content } from "./content.ts";
@@ -13,8 +12,9 @@ import { ContentWriter } from "./content-writer.ts";
 import { EnvvError } from "./errors.ts";
 import { encode, FILTERS, secretEncodings } from "./filters.ts";
 import { MAX_FILE_BYTES, MAX_TEMPLATE_TAGS, tooLarge } from "./limits.ts";
+import { lineAt } from "./line-number.ts";
 import { type Analysed, analyse, SourceError } from "./template-analysis.ts";
-import { type Lookup, RenderContext, weightOf } from "./template-context.ts";
+import { type Lookup, RenderContext, textOf, weightOf } from "./template-context.ts";
 import { liquid, TAGS } from "./template-engine.ts";
 
 export interface Template {
@@ -63,11 +63,7 @@ class FileEmitter extends ContentWriter implements Emitter {
   buffer = "";
 
   write(output: unknown): void {
-    const value = toValue(output);
-    if (typeof value === "object" && value !== null) {
-      throw new EnvvError("invalid", "only one value can be written out", "use join, or a loop, on a list");
-    }
-    this.text(String(value ?? ""));
+    this.text(textOf(output));
   }
 }
 
@@ -114,7 +110,7 @@ function wholeOutput({
 function explain(name: string, source: string, error: unknown): EnvvError {
   const cause = (LiquidError.is(error) && error.originalError) || (error as Error);
   const offset = error instanceof SourceError ? error.offset : LiquidError.is(error) ? error.token.begin : 0;
-  const place = `${name}, line ${source.slice(0, offset).split("\n").length}`;
+  const place = `${name}, line ${lineAt(source, offset)}`;
   if (cause instanceof EnvvError) return new EnvvError(cause.code, `${place}: ${cause.message}`, cause.hint);
   const [message, hint] = reword(cause instanceof RangeError ? "the template nests too deeply" : cause.message);
   return new EnvvError("invalid", `${place}: ${message}`, hint);
