@@ -60,6 +60,10 @@ export const MAX_OVERWRITES = 3;
 
 /** Masking a shorter value wherever it stands would give it away. */
 export const MIN_KNOWN_SECRET_BYTES = 8;
+/** Line comparisons in one diff, some tens of milliseconds' worth. What is left then is replaced whole. */
+export const MAX_DIFF_COMPARISONS = 1_000_000;
+/** Lines of both files between the first difference and the last, past which they are replaced whole. */
+export const MAX_DIFF_LINES = 250_000;
 
 // Kubernetes
 

@@ -1,5 +1,5 @@
-/** Controls, format characters (bidi, zero-width), line separators, and whatever else a terminal draws as nothing. */
-const UNSEEN = /[\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]/gu;
+/** Controls, format characters (bidi, zero-width), blanks that pass for a space, and whatever else is drawn as nothing. */
+const UNSEEN = /[\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]|(?! )\p{Zs}/gu;
 
 const CONTROL_PICTURES = 0x2400;
 
@@ -8,7 +8,7 @@ export function visible(text: string): string {
   return text.replace(UNSEEN, pictureOf);
 }
 
-export function pictureOf(character: string): string {
+function pictureOf(character: string): string {
   const code = character.codePointAt(0) ?? 0;
   if (code < 0x20) return String.fromCharCode(CONTROL_PICTURES + code);
   return `<U+${code.toString(16).toUpperCase().padStart(4, "0")}>`;
