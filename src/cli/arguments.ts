@@ -1,4 +1,5 @@
 import { InvalidArgumentError } from "commander";
+import { EnvvError } from "../core/errors.ts";
 import { UNITS } from "./format.ts";
 
 // Parsers for commander: `.option("--wait <duration>", "…", parseDuration)`.
@@ -25,4 +26,11 @@ export function parseAddress(text: string): Address {
   const host = bracketed ?? name;
   if (!host || Number(port) > 65_535) throw new InvalidArgumentError("Write it like 127.0.0.1:8743 or [::1]:8743.");
   return { host, port: Number(port) };
+}
+
+/** Splits at the first `=`. `shape` is how the help writes the pair. */
+export function splitPair(pair: string, shape: string): [string, string] {
+  const at = pair.indexOf("=");
+  if (at < 1) throw new EnvvError("usage", `expected ${shape}`);
+  return [pair.slice(0, at), pair.slice(at + 1)];
 }

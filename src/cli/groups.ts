@@ -3,7 +3,9 @@ import type { Command } from "commander";
 export interface Group {
   heading: string;
   /** The top-level commands that the file adds. */
-  commands: string[];
+  commands: string[  { heading: "People", commands: ["notify"], load: () => import("./commands/notify.ts") },
+  { heading: "Other", commands: ["completion", "__complete"], load: () => import("./commands/completion.ts") },
+];
   load(): Promise<{ register(parent: Command): void }>;
 }
 
@@ -12,6 +14,11 @@ export interface Group {
  * Help and completion load them all, so a file imports anything heavy inside its action.
  */
 export const GROUPS: Group[] = [
+  { heading: "Secrets and templates", commands: ["secret"], load: () => import("./commands/secret.ts") },
+  { heading: "Secrets and templates", commands: ["file", "render", "project"], load: () => import("./commands/file.ts") },
   { heading: "Hosts", commands: ["node"], load: () => import("./commands/node.ts") },
+  { heading: "Hosts", commands: ["history", "audit"], load: () => import("./commands/history.ts") },
   { heading: "Kubernetes", commands: ["k8s", "webhook"], load: () => import("./commands/k8s.ts") },
+  { heading: "People", commands: ["notify"], load: () => import("./commands/notify.ts") },
+  { heading: "Other", commands: ["completion", "__complete"], load: () => import("./commands/completion.ts") },
 ];

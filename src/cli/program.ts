@@ -1,4 +1,4 @@
-import { Command, CommanderError } from "commander";
+import { Command, CommanderError, Option } from "commander";
 import { asEnvvError, EnvvError, exitCodeOf } from "../core/errors.ts";
 import { pathOf, setExamples } from "./command.ts";
 import { GROUPS } from "./groups.ts";
@@ -22,6 +22,7 @@ export async function buildProgram(wanted?: string): Promise<Command> {
     (await load()).register(program.commandsGroup(`${heading}:`));
   }
   throwUsageErrors(program);
+  acceptYes(program);
   return program.commandsGroup("Other:").helpCommand("help [command]", "Show a command's help");
 }
 
@@ -34,6 +35,12 @@ function throwUsageErrors(command: Command): void {
     throw new EnvvError("usage", cause, suggestion?.replace(/^D(.*)\)$/s, "d$1") ?? `see: ${pathOf(command)} --help`);
   });
   command.commands.forEach(throwUsageErrors);
+}
+
+/** So that a script may pass `--yes` to any command, whether or not that one asks. */
+function acceptYes(command: Command): void {
+  if (command.commands.length > 0) command.commands.forEach(acceptYes);
+  else if (!command.options.some(({ long }) => long === "--yes")) command.addOption(new Option("-y, --yes").hideHelp());
 }
 
 /** The failure to report, or null when commander has already printed what there is to say. */

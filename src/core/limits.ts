@@ -65,6 +65,13 @@ export const MAX_DIFF_COMPARISONS = 1_000_000;
 /** Lines of both files between the first difference and the last, past which they are replaced whole. */
 export const MAX_DIFF_LINES = 250_000;
 
+// Command line
+
+/** A passphrase, a join token or a webhook's URL. */
+export const MAX_LINE_BYTES = 4 * KiB;
+/** A shell is frozen while it waits for names from the hub. */
+export const COMPLETION_WAIT_MS = SECOND;
+
 // Kubernetes
 
 /** Annotations may total 256 KiB, and a signature check should stay cheap. */

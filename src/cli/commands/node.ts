@@ -4,13 +4,13 @@ import type { NodeDetail } from "../../core/api/nodes.ts";
 import { EnvvError } from "../../core/errors.ts";
 import type { Policy } from "../../core/quorum.ts";
 import { describeSource } from "../../core/target.ts";
-import { parseCount } from "../arguments.ts";
+import { parseCount, splitPair } from "../arguments.ts";
 import { command } from "../command.ts";
 import { reportEffect } from "../effect.ts";
 import { ago, state, timestamp } from "../format.ts";
 import { hint, print, type Text } from "../output.ts";
-import { confirm } from "../prompt.ts";
 import { fields, printList, table } from "../table.ts";
+import { registerDecisions } from "./decide.ts";
 
 type Approval = Policy["approval"];
 
@@ -20,6 +20,7 @@ const approvalOption = (description: string): Option =>
 export function register(parent: Command): void {
   const node = command(parent, "node", "Enroll hosts, run their agent, and decide what is pushed to them");
   node.commandsGroup("Deciding:");
+  registerDecisions(node, "push");
   node.commandsGroup("On the hub:");
   registerFleet(node);
   node.commandsGroup("On the host:");
@@ -71,7 +72,8 @@ function registerFleet(parent: Command): void {
   )
     .option("--unset <name...>", "Remove these values")
     .action(async (node: string, pairs: string[], { unset = [] }: { unset?: string[] }) => {
-      const values = [...pairs.map(parsePair), ...unset.map((name) => ({ name, value: null }))];
+      const given = pairs.map((pair) => splitPair(pair, "NAME=VALUE")).map(([name, value]) => ({ name, value }));
+      const values = [...given, ...unset.map((name) => ({ name, value: null }))];
       if (values.length === 0) throw new EnvvError("usage", "give NAME=VALUE, or --unset NAME");
       const { effect } = await openClient().call("node/set", { node, values });
       print(
@@ -90,7 +92,7 @@ function registerFleet(parent: Command): void {
   )
     .addOption(approvalOption("Whether pushes wait for a yes"))
     .option("--quorum <n>", "How many people must say yes; above 1, the authors of the change don't count", parseCount)
-    .option("--target <id>", "For this target alone")
+    .option("--target <target>", "For this target alone")
     .addOption(new Option("--inherit", "Drop the target's own policy").conflicts(["approval", "quorum"]))
     .action(async (node: string, options: Partial<Policy> & { target?: string; inherit?: boolean }) => {
       const { target, approval, quorum, inherit } = options;
@@ -103,15 +105,12 @@ function registerFleet(parent: Command): void {
       print({ node, target: target ?? null, ...policy }, [`${subject}: approval ${describePolicy(policy)}`]);
     });
 
-  command(parent, "revoke <node>", "Cut a node off. Its files stay as they are", "envv node revoke web-1")
-    .option("-y, --yes", "Don't ask")
-    .action(async (node: string, { yes }) => {
-      const client = openClient();
-      await client.call("node/show", { node });
-      await confirm(`Revoke ${node}? It will need a new join token.`, yes);
-      await client.call("node/revoke", { node });
+  command(parent, "revoke <node>", "Cut a node off. Its files stay as they are", "envv node revoke web-1").action(
+    async (node: string) => {
+      await openClient().call("node/revoke", { node });
       print({ node, state: "revoked" }, [`revoked ${node}`]);
-    });
+    },
+  );
 
   command(parent, "retry <node> <target>", "Ask afresh for a push that failed", "envv node retry web-1 nginx")
     .option("--rejected", "Ask again for bytes that were rejected (the owner only)")
@@ -120,12 +119,6 @@ function registerFleet(parent: Command): void {
       print({ node, target, request_id }, [request_id ? `opened request ${request_id}` : `retrying ${node} ${target}`]);
       if (request_id) hint(`review it with: envv node approve ${request_id}`);
     });
-}
-
-function parsePair(pair: string): { name: string; value: string } {
-  const at = pair.indexOf("=");
-  if (at < 1) throw new EnvvError("usage", `expected NAME=VALUE, and got ${pair}`);
-  return { name: pair.slice(0, at), value: pair.slice(at + 1) };
 }
 
 function describePolicy({ approval, quorum }: Policy): string {

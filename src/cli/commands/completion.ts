@@ -1,0 +1,47 @@
+import { Argument, type Command } from "commander";
+import { command } from "../command.ts";
+import { print, printBytes } from "../output.ts";
+
+// Each script hands the words so far to `envv __complete`, and falls back on file names when that offers nothing.
+const SCRIPTS = {
+  bash: `_envv() {
+  mapfile -t COMPREPLY < <(envv __complete -- "\${COMP_WORDS[@]:1:COMP_CWORD}" 2>/dev/null)
+}
+complete -o default -F _envv envv
+`,
+  zsh: `#compdef envv
+_envv() {
+  local -a offers
+  offers=(\${(f)"$(envv __complete -- "\${(@)words[2,CURRENT]}" 2>/dev/null)"})
+  if (( $#offers )); then compadd -a offers; else _files; fi
+}
+if [[ $funcstack[1] == _envv ]]; then _envv; else compdef _envv envv; fi
+`,
+  fish: `function __envv_complete
+  set -l word (commandline -ct)
+  set -l offers (envv __complete -- (commandline -opc)[2..] "$word" 2>/dev/null)
+  if set -q offers[1]; printf '%s\\n' $offers; else; __fish_complete_path "$word"; end
+end
+complete -c envv -f -a '(__envv_complete)'
+`,
+};
+
+export function register(parent: Command): void {
+  command(
+    parent,
+    "completion",
+    "Print a script that completes commands, options, projects, secrets, nodes and requests",
+    "source <(envv completion bash)",
+    "source <(envv completion zsh)",
+    "envv completion fish | source",
+  )
+    .addArgument(new Argument("<shell>", "Your shell").choices(Object.keys(SCRIPTS)))
+    .action((shell: keyof typeof SCRIPTS) =>
+      printBytes({ shell, script: SCRIPTS[shell] }, Buffer.from(SCRIPTS[shell])),
+    );
+
+  parent.command("__complete [words...]", { hidden: true }).action(async (words: string[]) => {
+    const offers = await (await import("../complete.ts")).complete(words);
+    print(offers, offers);
+  });
+}

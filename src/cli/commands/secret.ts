@@ -1,0 +1,217 @@
+import { isUtf8 } from "node:buffer";
+import { type Command, Option } from "commander";
+import { openClient } from "../../client/session.ts";
+import type { SecretView } from "../../core/api/vault.ts";
+import { EnvvError } from "../../core/errors.ts";
+import { MAX_IMPORT_BYTES, MAX_SECRET_BYTES } from "../../core/limits.ts";
+import { parseCount, splitPair } from "../arguments.ts";
+import { command } from "../command.ts";
+import { reportEffect } from "../effect.ts";
+import { ago } from "../format.ts";
+import { readInput } from "../input.ts";
+import { hint, print, printBytes, styled, type Text, warn } from "../output.ts";
+import { acrossProjects } from "../projects.ts";
+import { hasStrayBlanks, meantValue } from "../secret-value.ts";
+
+// `get` and `set` are run in loops by scripts, so what they rarely need is loaded on demand.
+const prompts = () => import("../prompt.ts");
+const tables = () => import("../table.ts");
+
+interface SetOptions {
+  plain?: boolean;
+  raw?: boolean;
+  file?: string[];
+}
+
+export function register(parent: Command): void {
+  const secret = command(parent, "secret", "Set, read and import secrets");
+
+  command(
+    secret,
+    "set <project> [name]",
+    "Set a secret from stdin or a hidden prompt. One line loses its line end; anything else is kept exactly",
+    "envv secret set web DB_PASSWORD",
+    "echo 8080 | envv secret set web PORT --plain",
+    "envv secret set web --file TLS_CERT=cert.pem --file TLS_KEY=key.pem",
+  )
+    .option("--file <NAME=PATH...>", "Set several secrets from files, as one change")
+    .option("--plain", "It is no secret: show it in diffs, and let templates test it")
+    .option("--raw", "Keep the bytes exactly, even a final line end")
+    .allowExcessArguments()
+    .action(set);
+
+  command(
+    secret,
+    "get <project> <name>",
+    "Show a secret's fingerprint, or with --reveal its value",
+    "envv secret get web DB_PASSWORD",
+    "envv secret get web TLS_KEY --reveal > key.pem",
+  )
+    .option("--reveal", "Print the value's exact bytes (audited)")
+    .action(get);
+
+  command(secret, "ls [project] [filter]", "List secrets, with their fingerprints", "envv secret ls web").action(list);
+
+  command(secret, "rm <project> <name>", "Delete a secret that nothing uses", "envv secret rm web OLD_TOKEN")
+    .option("--force", "Even if it is in use; the files that need it then stay as they are")
+    .option("-y, --yes", "With --force, don't ask")
+    .action(async (project: string, name: string, { force, yes }) => {
+      if (force) await (await prompts()).confirm(`Delete ${name} from ${project} for good, even if it is in use?`, yes);
+      await openClient().call("secret/rm", { project, name, force });
+      print({ project, removed: name }, [`removed ${name}`]);
+    });
+
+  command(
+    secret,
+    "generate <project> <name>",
+    "Set a secret to a random value, without showing it",
+    "envv secret generate web SESSION_KEY",
+    "envv secret generate web SESSION_KEY --rotate --encoding hex",
+  )
+    .option("--bytes <n>", "How many random bytes", parseCount, 32)
+    .addOption(
+      new Option("--encoding <name>", "How to write them").choices(["base64url", "base64", "hex"]).default("base64url"),
+    )
+    .option("--rotate", "Replace the value if there is one")
+    .action(generate);
+
+  command(
+    secret,
+    "import <project> <path>",
+    "Set secrets from an env, JSON or YAML file, as one change. The path - is stdin",
+    "envv secret import web .env",
+    "sops -d secrets.yaml | envv secret import web - --format yaml",
+  )
+    .addOption(
+      new Option("--format <name>", "Default: by the file's ending, else env").choices(["env", "json", "yaml"]),
+    )
+    .option("--plain", "None of them is a secret")
+    .action(async (project: string, path: string, { format, plain }) => {
+      const { parseImport } = await import("../../core/import.ts");
+      const values = parseImport(path === "-" ? "stdin" : path, await readInput(path, MAX_IMPORT_BYTES), format);
+      const entries = [...values].map(([name, value]) => ({ name, bytes: Buffer.from(value) }));
+      await store(project, entries, { plain });
+    });
+
+  command(
+    secret,
+    "where <project> <name>",
+    "List the targets that use a secret, and which still hold an old value",
+    "envv secret where web DB_PASSWORD",
+  ).action(where);
+}
+
+async function set(project: string, name: string | undefined, options: SetOptions, { args }: Command): Promise<void> {
+  if (args.length > 2 || name?.includes("=")) {
+    const next = "leave it out, and type it at the prompt or pipe it in";
+    throw new EnvvError(
+      "usage",
+      "a value is never an argument, where other users and the shell's history see it",
+      next,
+    );
+  }
+  const sources = (options.file ?? []).map((pair) => splitPair(pair, "NAME=PATH"));
+  if (name !== undefined) sources.push([name, "-"]);
+  if (sources.length === 0) throw new EnvvError("usage", "name a secret, or give --file NAME=PATH");
+  if (new Set(sources.map(([name]) => name)).size < sources.length)
+    throw new EnvvError("usage", "a name is given twice");
+
+  const entries = [];
+  for (const [name, path] of sources) {
+    const given = await readValue(name, path);
+    const bytes = options.raw ? given : meantValue(given, name);
+    if (!options.raw && hasStrayBlanks(bytes)) warn(`${name} starts or ends with white space, which is kept`);
+    entries.push({ name, bytes });
+  }
+  await store(project, entries, options);
+}
+
+async function readValue(name: string, path: string): Promise<Buffer> {
+  if (path !== "-" || !process.stdin.isTTY) return readInput(path, MAX_SECRET_BYTES);
+  const { askHidden } = await prompts();
+  return Buffer.from(await askHidden(`Value of ${name}`, `pipe the value in, or use --file ${name}=PATH`));
+}
+
+async function store(
+  project: string,
+  entries: { name: string; bytes: Buffer }[],
+  { plain, only_new }: { plain?: boolean; only_new?: boolean },
+): Promise<void> {
+  const values = entries.map(({ name, bytes }) => ({ name, base64: bytes.toString("base64"), plain }));
+  const result = await openClient().call("secret/set", { project, values, only_new });
+  print({ project, ...result }, () => [
+    ...result.added.map((name): Text => [styled("green", "added"), ` ${name}`]),
+    ...result.changed.map((name): Text => [styled("yellow", "changed"), ` ${name}`]),
+    ...result.unchanged.map((name) => styled("dim", `unchanged ${name}`)),
+  ]);
+  reportEffect(result.effect);
+}
+
+async function get(project: string, name: string, { reveal }: { reveal?: boolean }): Promise<void> {
+  const secret = await openClient().call("secret/get", { project, name, reveal });
+  if (secret.base64 === null) {
+    const about = `set ${ago(secret.updated_at)} by ${secret.updated_by}`;
+    print({ project, ...secret, value: null }, [[`${name}  ${fingerprintOf(secret)}  `, styled("dim", about)]]);
+    if (secret.fingerprint) hint("for the value itself, add --reveal");
+    return;
+  }
+  const bytes = Buffer.from(secret.base64, "base64");
+  printBytes({ project, ...secret, value: isUtf8(bytes) ? bytes.toString() : null }, bytes);
+}
+
+function fingerprintOf({ plain, fingerprint }: SecretView): string {
+  return plain ? "(plain)" : (fingerprint ?? "(secret)");
+}
+
+async function list(only: string | undefined, filter: string | undefined): Promise<void> {
+  const secrets = await acrossProjects(only, async (client, project) => {
+    return (await client.call("secret/ls", { project, filter })).items;
+  });
+  (await tables()).printList(
+    secrets,
+    {
+      ...(only ? {} : { PROJECT: ({ project }) => project }),
+      NAME: ({ name }) => name,
+      FINGERPRINT: fingerprintOf,
+      UPDATED: ({ updated_at }) => ago(updated_at),
+      BY: ({ updated_by }) => updated_by,
+    },
+    filter ? `no secret matches ${filter}` : `no secrets yet; set one with: envv secret set ${only ?? "PROJECT"} NAME`,
+  );
+}
+
+async function generate(
+  project: string,
+  name: string,
+  { bytes, encoding, rotate }: { bytes: number; encoding: BufferEncoding; rotate?: boolean },
+): Promise<void> {
+  if (bytes < 16 || bytes > 4096) throw new EnvvError("usage", "--bytes must be from 16 to 4096");
+  const { randomBytes } = await import("node:crypto");
+  const value = Buffer.from(randomBytes(bytes).toString(encoding));
+  await store(project, [{ name, bytes: value }], { only_new: !rotate }).catch((error) => {
+    if (rotate || error.code !== "conflict") throw error;
+    throw new EnvvError("conflict", error.message, "to replace its value, add --rotate");
+  });
+}
+
+async function where(project: string, name: string): Promise<void> {
+  const { exists, files, targets } = await openClient().call("secret/where", { project, name });
+  if (!exists && files.length + targets.length === 0) {
+    throw new EnvvError("not_found", `project ${project} has no secret ${name}`);
+  }
+  if (!exists) warn(`${name} is not set`);
+  (await tables()).printList(
+    targets,
+    {
+      NODE: ({ node }) => node,
+      TARGET: ({ target }) => target,
+      PATH: ({ path }) => path,
+      HOLDS: ({ current }) => {
+        if (current === null) return "";
+        return current ? styled("green", "the current value") : styled("yellow", "an old value, or none");
+      },
+    },
+    `no target uses ${name}`,
+  );
+  if (files.length > 0) hint(`the templates that use it: ${files.join(", ")}`);
+}
