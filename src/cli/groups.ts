@@ -3,9 +3,7 @@ import type { Command } from "commander";
 export interface Group {
   heading: string;
   /** The top-level commands that the file adds. */
-  commands: string[  { heading: "People", commands: ["notify"], load: () => import("./commands/notify.ts") },
-  { heading: "Other", commands: ["completion", "__complete"], load: () => import("./commands/completion.ts") },
-];
+  commands: string[];
   load(): Promise<{ register(parent: Command): void }>;
 }
 
@@ -15,7 +13,11 @@ export interface Group {
  */
 export const GROUPS: Group[] = [
   { heading: "Secrets and templates", commands: ["secret"], load: () => import("./commands/secret.ts") },
-  { heading: "Secrets and templates", commands: ["file", "render", "project"], load: () => import("./commands/file.ts") },
+  {
+    heading: "Secrets and templates",
+    commands: ["file", "render", "project"],
+    load: () => import("./commands/file.ts"),
+  },
   { heading: "Hosts", commands: ["node"], load: () => import("./commands/node.ts") },
   { heading: "Hosts", commands: ["history", "audit"], load: () => import("./commands/history.ts") },
   { heading: "Kubernetes", commands: ["k8s", "webhook"], load: () => import("./commands/k8s.ts") },
