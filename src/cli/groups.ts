@@ -22,5 +22,9 @@ export const GROUPS: Group[] = [
   { heading: "Hosts", commands: ["history", "audit"], load: () => import("./commands/history.ts") },
   { heading: "Kubernetes", commands: ["k8s", "webhook"], load: () => import("./commands/k8s.ts") },
   { heading: "People", commands: ["notify"], load: () => import("./commands/notify.ts") },
-  { heading: "Other", commands: ["completion", "__complete"], load: () => import("./commands/completion.ts") },
+  {
+    heading: "Other",
+    commands: ["completion", "__complete", "__commands"],
+    load: () => import("./commands/completion.ts"),
+  },
 ];

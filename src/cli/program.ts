@@ -13,7 +13,10 @@ export async function buildProgram(wanted?: string): Promise<Command> {
     .option("--json", "Print the result, or the error, as one JSON document")
     .version(ENVV_VERSION, "-V, --version", "Print the version")
     .helpOption("-h, --help", "Show this help")
-    .configureHelp({ showGlobalOptions: true })
+    .configureHelp({
+      showGlobalOptions: true,
+      subcommandTerm: (command) => `${command.name()} ${command.usage().replace(/\[(options|command)\] ?/g, "")}`,
+    })
     .configureOutput({ outputError: () => {} });
   setExamples(program, ["envv demo", "envv secret set web DB_PASSWORD", "envv node approve --help"]);
 

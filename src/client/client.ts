@@ -23,7 +23,9 @@ export interface Client {
 const SILENCE_MS = LONG_POLL_MS + 15 * SECOND;
 
 export function connect(endpoint: Endpoint, deviceSeed: string | null = null): Client {
-  const agent = new Agent({ keepAlive: true, timeout: SILENCE_MS });
+  // Without a `servername`, Node works one out with an IPv6 pattern that takes a tenth of a command's time to compile.
+  const options = { keepAlive: true, timeout: SILENCE_MS, servername: "" };
+  const agent = new Agent(options);
   const headers: Record<string, string> = { "content-type": "application/json" };
   if ("url" in endpoint) {
     if (endpoint.credential) headers.authorization = `Bearer ${endpoint.credential}`;

@@ -3,13 +3,12 @@ import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import * as v from "valibot";
 import { socketPathOf } from "../core/home.ts";
-import { HubUrl } from "../core/join-token.ts";
 import { Hex32 } from "../core/names.ts";
 import { parseJson } from "../core/parse.ts";
 import { type Client, connect } from "./client.ts";
 
 /** What `envv login` keeps: a membership, and the seed of this device's key. */
-const Login = v.object({ name: v.string(), url: HubUrl, pin: Hex32, credential: v.string(), seed: Hex32 });
+const Login = v.object({ name: v.string(), url: v.string(), pin: Hex32, credential: v.string(), seed: Hex32 });
 export type Login = v.InferOutput<typeof Login>;
 
 export function homeFolder(): string {

@@ -1,6 +1,6 @@
 import { Argument, type Command } from "commander";
 import { command } from "../command.ts";
-import { print, printBytes } from "../output.ts";
+import { print, printBytes, setJson } from "../output.ts";
 
 // Each script hands the words so far to `envv __complete`, and falls back on file names when that offers nothing.
 const SCRIPTS = {
@@ -43,5 +43,10 @@ export function register(parent: Command): void {
   parent.command("__complete [words...]", { hidden: true }).action(async (words: string[]) => {
     const offers = await (await import("../complete.ts")).complete(words);
     print(offers, offers);
+  });
+
+  parent.command("__commands", { hidden: true }).action(async () => {
+    setJson(true);
+    print(await (await import("../reference.ts")).reference(), []);
   });
 }
