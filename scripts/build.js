@@ -24,7 +24,7 @@ const { outputFiles, metafile } = await build({
   bundle: true,
   splitting: true,
   format: "esm",
-  external: ["level", "sodium-native"],
+  external: ["fs-native-extensions", "level", "sodium-native"],
   define: { "process.env.NODE_ENV": '"production"', ENVV_VERSION: JSON.stringify(version) },
   plugins: [withoutDevtools],
   metafile: true,

@@ -55,6 +55,13 @@ export const LONG_POLL_MS = 50 * SECOND;
 export const MAX_IN_PLACE_FAILURES = 3;
 /** How often in a day the same bytes may be overwritten by something else before envv stops writing them. */
 export const MAX_OVERWRITES = 3;
+/** The default time limit of one run of a hook, and the most that a config may ask for. */
+export const HOOK_MS = MINUTE;
+export const MAX_HOOK_MS = HOUR;
+/** Of a hook's output only the end is kept, where the error usually is. */
+export const HOOK_OUTPUT_BYTES = 1500;
+/** Room for the most targets, each with a long list of approvers. */
+export const MAX_CONFIG_BYTES = 1 * MiB;
 
 // Masking
 

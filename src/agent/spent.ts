@@ -1,0 +1,80 @@
+import { fdatasyncSync, ftruncateSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import * as v from "valibot";
+import type { Spend } from "../core/approval.ts";
+import { EnvvError } from "../core/errors.ts";
+import { APPROVAL_LIFE_MS, DAY, REQUEST_LIFE_MS } from "../core/limits.ts";
+import { parseJson } from "../core/parse.ts";
+import { attempt, reasonOf, replaceFile, withFile } from "./disk.ts";
+import { ENROLL_HINT, FORMAT, Format } from "./state.ts";
+
+// The file is a header line and then a line for each spent id. A line that a crash cut short is still in the journal.
+
+const Header = v.object({ format: Format, lost_at: v.nullable(v.number()) });
+export const SpendSchema = v.object({ id: v.string(), expires_at: v.number() });
+
+/** An id outlives its expiry by this much, so that setting the clock back does not revive it. */
+const MARGIN_MS = DAY;
+
+interface Ledger {
+  /** When the record was started afresh because the one before it could not be read. */
+  lostAt: number | null;
+  spends: Spend[];
+  /** The bytes in whole lines. */
+  length: number;
+}
+
+const pathOf = (stateDir: string): string => join(stateDir, "spent.jsonl");
+const linesOf = (items: readonly object[]): string => items.map((item) => `${JSON.stringify(item)}\n`).join("");
+
+export function readSpent(stateDir: string): Ledger {
+  const path = pathOf(stateDir);
+  try {
+    const bytes = attempt(`read ${path}`, () => readFileSync(path));
+    const [header = "", ...lines] = bytes.toString().split("\n").slice(0, -1);
+    const lostAt = parseJson(Header, header, path).lost_at;
+    const spends = lines.map((line) => parseJson(SpendSchema, line, path));
+    return { lostAt, spends, length: bytes.lastIndexOf("\n") + 1 };
+  } catch (error) {
+    throw new EnvvError(
+      "damaged",
+      `this host can't tell which approvals it has used (${reasonOf(error)})`,
+      ENROLL_HINT,
+    );
+  }
+}
+
+function write(stateDir: string, lostAt: number | null, spends: Spend[]): void {
+  replaceFile(pathOf(stateDir), linesOf([{ format: FORMAT, lost_at: lostAt }, ...spends]));
+}
+
+/** For enrolling: keeps a readable record, and otherwise starts one. */
+export function ensureSpent(stateDir: string, enrolledBefore: boolean, now: number): void {
+  try {
+    readSpent(stateDir);
+  } catch {
+    attempt(`write ${pathOf(stateDir)}`, () => write(stateDir, enrolledBefore ? now : null, []));
+  }
+}
+
+/** A lost record can't vouch for an approval, or for signatures, from before its loss. */
+export function checkNotForgotten({ lostAt }: Ledger, spends: readonly Spend[]): void {
+  const lifeOf = (id: string): number => (id.startsWith("nonce:") ? APPROVAL_LIFE_MS : REQUEST_LIFE_MS);
+  if (lostAt === null || spends.every(({ id, expires_at }) => expires_at - lifeOf(id) >= lostAt)) return;
+  const message = "the approval is from before this host lost its record of used approvals";
+  throw new EnvvError("denied", message, "withdraw it, and approve a new request");
+}
+
+export function spend(stateDir: string, spends: readonly Spend[], now: number): void {
+  if (spends.length === 0) return;
+  const { lostAt, spends: earlier, length } = readSpent(stateDir);
+  const live = earlier.filter(({ expires_at }) => now < expires_at + MARGIN_MS);
+  attempt(`write ${pathOf(stateDir)}`, () => {
+    if (live.length * 2 < earlier.length) return write(stateDir, lostAt, [...live, ...spends]);
+    withFile(pathOf(stateDir), "a", (fd) => {
+      ftruncateSync(fd, length);
+      writeFileSync(fd, linesOf(spends));
+      fdatasyncSync(fd);
+    });
+  });
+}

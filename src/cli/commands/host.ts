@@ -1,0 +1,75 @@
+import { type Command, Option } from "commander";
+import { EnvvError, exitCodeOf } from "../../core/errors.ts";
+import { MAX_ANONYMOUS_BODY_BYTES } from "../../core/limits.ts";
+import { parseDuration } from "../arguments.ts";
+import { command } from "../command.ts";
+import { readInput } from "../input.ts";
+import { hint, note, print, styled, type Text } from "../output.ts";
+import { stopSignal } from "../signals.ts";
+
+interface HostOptions {
+  config: string;
+  once?: boolean;
+  wait?: number;
+}
+
+const configOption = (): Option => new Option("--config <file>", "The node's config").default("/etc/envv/node.toml");
+
+export function register(node: Command): void {
+  command(
+    node,
+    "enroll <token>",
+    "Join this host to a hub. With - for the token, it is read from stdin and stays out of the process list",
+    "envv node enroll - < token.txt",
+  )
+    .addOption(configOption())
+    .action(async (token: string, { config }: HostOptions) => {
+      const { enroll } = await import("../../agent/enroll.ts");
+      const text = token === "-" ? String(await readInput("-", MAX_ANONYMOUS_BODY_BYTES)) : token;
+      const enrolled = await enroll(config, text);
+      print(enrolled, [`enrolled as ${enrolled.node} with ${enrolled.url}`]);
+      hint("see whether anything would fail with: envv node check");
+    });
+
+  command(
+    node,
+    "check",
+    "Find what would fail on this host. It covers config, permissions, hub, clock and templates, and changes nothing",
+    "envv node check --config ./node.toml",
+  )
+    .addOption(configOption())
+    .action(async ({ config }: HostOptions) => {
+      const findings = await (await import("../../agent/check.ts")).checkHost(config);
+      const lines = findings.flatMap(({ subject, problems }): Text[] =>
+        problems.length === 0
+          ? [[styled("green", "ok     "), subject]]
+          : problems.map((problem) => [styled("red", "failed "), `${subject}: ${problem}`]),
+      );
+      print(findings, lines);
+      if (findings.some(({ problems }) => problems.length > 0)) process.exitCode = exitCodeOf("failed");
+    });
+
+  command(
+    node,
+    "run",
+    "Keep this host's files as the hub says. SIGHUP makes it read the config again",
+    "envv node run",
+    "envv node run --once --wait 10m",
+  )
+    .addOption(configOption())
+    .option("--once", "End when there is nothing more to do: with 1 if a target failed, else 8 if one is held")
+    .option("--wait <duration>", "With --once, wait this long for a yes", parseDuration)
+    .action(run);
+}
+
+async function run({ config, once, wait }: HostOptions): Promise<void> {
+  if (wait !== undefined && !once) throw new EnvvError("usage", "--wait goes with --once");
+  const signal = stopSignal();
+  const { runAgent, describeUnit } = await import("../../agent/run.ts");
+  const units = await runAgent({ configPath: config, once, waitMs: wait, signal, log: note, hangups: process });
+  if (!once) return;
+  if (signal.aborted) throw new EnvvError("failed", `stopped by ${signal.reason}`);
+  print(units, () => units.map(describeUnit));
+  if (units.some(({ state }) => state === "failed")) process.exitCode = exitCodeOf("failed");
+  else if (units.some(({ state }) => state === "held")) process.exitCode = exitCodeOf("waiting");
+}
