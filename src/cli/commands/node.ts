@@ -11,6 +11,7 @@ import { ago, state, timestamp } from "../format.ts";
 import { hint, print, type Text } from "../output.ts";
 import { fields, printList, table } from "../table.ts";
 import { registerDecisions } from "./decide.ts";
+import { register as registerHost } from "./host.ts";
 
 type Approval = Policy["approval"];
 
@@ -24,6 +25,7 @@ export function register(parent: Command): void {
   node.commandsGroup("On the hub:");
   registerFleet(node);
   node.commandsGroup("On the host:");
+  registerHost(node);
 }
 
 function registerFleet(parent: Command): void {
