@@ -61,6 +61,8 @@ function tokenVerifier(floor: Floor): (text: string) => VerifiedToken | steps.De
     maxSize: TOKEN_CACHE_BYTES,
     sizeCalculation: (_, text) => text.length,
   });
+  // A token is remembered from its second use: keeping each single-use one would fill the heap with garbage.
+  const seen = new Int32Array(0x1000);
   return (text) => {
     const known = passed.get(text);
     if (known) return known;
@@ -69,7 +71,9 @@ function tokenVerifier(floor: Floor): (text: string) => VerifiedToken | steps.De
     const denial = steps.checkIssuer(parsed, floor) ?? steps.checkSignature(parsed);
     if (denial) return denial;
     const token = { capability: parsed.capability, unknownBindings: parsed.unknownBindings, verified: true } as const;
-    passed.set(text, token);
+    const mark = Number.parseInt(parsed.capability.signature.slice(2, 9), 16);
+    if (seen[mark % seen.length] === mark) passed.set(text, token);
+    seen[mark % seen.length] = mark;
     return token;
   };
 }

@@ -1,5 +1,5 @@
 import * as v from "valibot";
-import { EnvvError } from "./errors.ts";
+import { parse } from "./parse.ts";
 import { canonicalJson } from "./strict-json.ts";
 
 /** An item of `parameter_binding.containers`: all that decides what a container runs. What is absent must stay so. */
@@ -105,12 +105,7 @@ export function unlistedContainer(entries: object[], podSpec: unknown): { name: 
 }
 
 function containersOf(podSpec: unknown): { name: string; entry: ContainerEntry }[] {
-  const result = v.safeParse(PodSpecSchema, podSpec, { abortEarly: true });
-  if (!result.success) {
-    const field = v.getDotPath(result.issues[0]) ?? "containers";
-    throw new EnvvError("invalid", `the pod spec's ${field} is missing or invalid`);
-  }
-  const { containers, initContainers, ephemeralContainers, volumes } = result.output;
+  const { containers, initContainers, ephemeralContainers, volumes } = parse(PodSpecSchema, podSpec, "pod spec");
   const sources = new Map(volumes?.map(({ name, ...source }) => [name, sourceOf(source)]));
   return [...initContainers, ...containers, ...ephemeralContainers].map((container) => ({
     name: container.name,

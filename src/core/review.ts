@@ -1,6 +1,6 @@
 /** The AdmissionReview that the API server sends, and the one that answers it. */
 import * as v from "valibot";
-import { EnvvError } from "./errors.ts";
+import { parseJson } from "./parse.ts";
 import type { Labels } from "./policy.ts";
 
 const labels = v.custom<Labels>(
@@ -61,12 +61,7 @@ export function reviewReader<T>(object: v.GenericSchema<unknown, T>): (body: str
     }),
   });
   return (body) => {
-    const result = v.safeParse(schema, parseJson(body));
-    if (!result.success) {
-      const field = v.getDotPath(result.issues[0]) ?? "request";
-      throw new EnvvError("invalid", `the body is no AdmissionReview: its ${field} is missing or invalid`);
-    }
-    const { request } = result.output;
+    const { request } = parseJson(schema, body, "AdmissionReview");
     return {
       uid: request.uid,
       operation: request.operation.toUpperCase(),
@@ -78,14 +73,6 @@ export function reviewReader<T>(object: v.GenericSchema<unknown, T>): (body: str
       oldObject: request.oldObject ?? undefined,
     };
   };
-}
-
-function parseJson(body: string): unknown {
-  try {
-    return JSON.parse(body);
-  } catch {
-    throw new EnvvError("invalid", "the body is no AdmissionReview: it is not JSON");
-  }
 }
 
 export function patching(patch: JsonPatch): Pick<AdmissionResponse, "patchType" | "patch"> {

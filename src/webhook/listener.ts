@@ -100,7 +100,7 @@ function bodyReader(): (request: http.IncomingMessage, done: (body: string | Env
       );
     });
     request.on("end", () => {
-      if (chunks) done(Buffer.concat(chunks, size).toString());
+      if (chunks) done(String(chunks.length === 1 ? chunks[0] : Buffer.concat(chunks, size)));
     });
     request.on("close", release);
   };
