@@ -14,7 +14,7 @@ import { promisify } from "node:util";
 import canonicalize from "canonicalize";
 import { parseAllDocuments } from "yaml";
 
-const [SECONDS = 3, RUNS = 5] = process.argv.slice(2).map(Number);
+const [SECONDS = 2, RUNS = 5] = process.argv.slice(2).map(Number);
 const CONNECTIONS = 16;
 /** Far more than either server remembers, so that none is still known when it comes round again. */
 const NEW_TOKENS = 10_000;
@@ -183,14 +183,17 @@ const envv = await serve("envv", "/validate?timeout=10s", chioToken, (port) => (
     KUBECONFIG: file("kubeconfig", JSON.stringify(kubeconfig)),
   },
 }));
-const opa = await serve("OPA", "/", jwt, (port) => ({
-  args: [
-    ...["opa", "run", "--server", `--addr=127.0.0.1:${port}`, "--log-level=error", "--disable-telemetry"],
-    ...[`--tls-cert-file=${certFile}`, `--tls-private-key-file=${keyFile}`, "--optimize-store-for-read-speed"],
-    ...["--set=caching.inter_query_builtin_value_cache.named.io_jwt.max_num_entries=1000", file("main.rego", REGO)],
-  ],
-  env: { GOMAXPROCS: "1", GOGC: "400" },
-}));
+const startOpa = (name, flags, env) =>
+  serve(name, "/", jwt, (port) => ({
+    args: [
+      ...["opa", "run", "--server", `--addr=127.0.0.1:${port}`, "--disable-telemetry", ...flags],
+      ...[`--tls-cert-file=${certFile}`, `--tls-private-key-file=${keyFile}`, file("main.rego", REGO)],
+    ],
+    env: { GOMAXPROCS: "1", ...env },
+  }));
+const TOKEN_CACHE = "--set=caching.inter_query_builtin_value_cache.named.io_jwt.max_num_entries=1000";
+const opa = await startOpa("OPA", [], {});
+const tuned = await startOpa("OPA, tuned", ["--log-level=error", TOKEN_CACHE], { GOGC: "400" });
 
 const script = file("reviews.lua", LUA);
 const cpuMicros = (pid) => {
@@ -207,9 +210,11 @@ async function load({ server, reviews }, seconds) {
 
 const cases = [
   ["repeated", opa, 1],
+  ["repeated", tuned, 1],
   ["repeated", envv, 1],
   ["repeated", envv, 1, "crowded"],
   ["new", opa, NEW_TOKENS],
+  ["new", tuned, NEW_TOKENS],
   ["new", envv, NEW_TOKENS],
 ].map(([tokens, server, count, namespace = "payments"], at) => {
   const lines = Array.from({ length: count }, () => review(server.tokenOf(claims()), namespace));
@@ -227,18 +232,18 @@ function spread(each, field, digits) {
 }
 const peakMegabytes = (pid) => (/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1] * 1024) / 1e6;
 
-console.log("| Tokens | Server | Reviews a second | × OPA | p99, ms | CPU a review, µs | Peak resident, MB |");
-console.log("|---|---|---|---|---|---|---|");
+console.log("| Tokens | Server | Reviews a second | × OPA | × tuned | p99, ms | CPU a review, µs | Peak resident, MB |");
+console.log("|---|---|---|---|---|---|---|---|");
 for (const each of cases) {
   const { tokens, server, namespace } = each;
-  const peer = cases.find((other) => other.tokens === tokens && other.server === opa);
+  const peers = cases.filter((other) => other.tokens === tokens && other.server !== envv);
   const name = namespace === "crowded" ? `${server.name}, ${policies.length} policies on the pod` : server.name;
-  const ratio = (median(each, "rate") / median(peer, "rate")).toFixed(1);
-  const cells = [spread(each, "rate", 0), ratio, spread(each, "p99", 1), spread(each, "cpu", 0)];
+  const ratios = peers.map((peer) => (median(each, "rate") / median(peer, "rate")).toFixed(1));
+  const cells = [spread(each, "rate", 0), ...ratios, spread(each, "p99", 1), spread(each, "cpu", 0)];
   console.log(`| ${[tokens, name, ...cells, peakMegabytes(server.pid).toFixed(0)].join(" | ")} |`);
 }
 console.log(
   `\nMedian (least–most) of ${RUNS} runs of ${SECONDS} s, ${CONNECTIONS} connections, 3 KB reviews. ` +
-    "OPA runs with GOMAXPROCS=1, GOGC=400, its token cache on and no request log.",
+    "OPA has its default settings; tuned, it has GOGC=400, its token cache on and no request log.",
 );
 process.exit(0);

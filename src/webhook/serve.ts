@@ -20,10 +20,12 @@ export interface ServeOptions {
   host?: string;
   /** How long requests are still taken after SIGTERM, while the cluster stops sending them. */
   drainMs: number;
+  /** Its reason is the name of a signal. */
+  stop: AbortSignal;
 }
 
 /** Runs the webhook from its environment variables until a signal has stopped and drained it. */
-export async function serveWebhook({ host, drainMs }: ServeOptions): Promise<void> {
+export async function serveWebhook({ host, drainMs, stop }: ServeOptions): Promise<void> {
   const floor = floorFrom({}, process.env);
   const port = portOf(process.env.PORT);
   const files = tlsFiles(process.env);
@@ -63,16 +65,15 @@ export async function serveWebhook({ host, drainMs }: ServeOptions): Promise<voi
   }
 
   try {
-    const signalled = new Promise((resolve) => process.once("SIGTERM", resolve).once("SIGINT", resolve));
     await once(server.listen(port, host), "listening").catch((error) => {
       throw new EnvvError("failed", `can't listen on port ${port}: ${error.message}`, "set PORT to a free port");
     });
     server.on("error", (error) => log.error({ error: error.message }, "can't accept a connection"));
     log.info({ port: (server.address() as AddressInfo).port, tls: Boolean(pair) }, "listening");
-    const signal = await signalled;
+    if (!stop.aborted) await once(stop, "abort");
     draining = true;
-    log.info({ signal }, "draining");
-    if (signal === "SIGTERM") await sleep(drainMs);
+    log.info({ signal: stop.reason }, "draining");
+    if (stop.reason === "SIGTERM") await sleep(drainMs);
     // A closing server no longer times requests out, so a stalled one would hold it open.
     setTimeout(() => server.closeAllConnections(), REVIEW_TIMEOUT_MS).unref();
     await once(server.close(), "close");

@@ -1,45 +1,64 @@
-import { type Command, InvalidArgumentError } from "commander";
+import { setFlagsFromString } from "node:v8";
+import type { Command } from "commander";
 import { SYSTEM_NAMESPACE } from "../../core/chio-names.ts";
 import { SECOND } from "../../core/limits.ts";
 import type { InstallOptions } from "../../webhook/manifests/prepare.ts";
+import { parseCount } from "../arguments.ts";
+import { command, pathOf } from "../command.ts";
+import { printBytes, warn } from "../output.ts";
+import { stopSignal } from "../signals.ts";
 
 declare const ENVV_VERSION: string;
 
 export function register(program: Command): void {
-  const k8s = program.command("k8s").description("Install and run envv in a Kubernetes cluster");
-  k8s
-    .command("manifests")
-    .description("Print everything that a cluster needs, for kubectl apply -f -")
-    .option("--trusted-key <key...>", "public key of an issuer to trust (default: $CHIO_WEBHOOK_TRUSTED_KERNEL_KEYS)")
-    .option("--scope <scope...>", "scope that every pod must hold (default: $CHIO_WEBHOOK_REQUIRED_SCOPES)")
-    .option("--image <image>", "image built from deploy/Dockerfile", `envv:${ENVV_VERSION}`)
-    .option("--namespace <name>", "namespace to run in", SYSTEM_NAMESPACE)
-    .option("--cert-manager", "have cert-manager issue the serving certificate")
+  const k8s = command(program, "k8s", "Install and run envv in a Kubernetes cluster");
+  const manifests = command(
+    k8s,
+    "manifests",
+    "Print everything that a cluster needs. The output holds a new serving certificate and its private key",
+    "envv k8s manifests --trusted-key $(envv cap key) --scope ledger:invoke --image $IMAGE | kubectl apply -f -",
+  );
+  floorOptions(manifests)
+    .option("--image <image>", "The image built from deploy/Dockerfile", `envv:${ENVV_VERSION}`)
+    .option("--namespace <name>", "The namespace to run in", SYSTEM_NAMESPACE)
+    .option("--cert-manager", "Have cert-manager issue the serving certificate")
     .action(printManifests);
   registerWebhook(k8s);
   registerWebhook(program);
 }
 
-function registerWebhook(parent: Command): void {
-  parent
-    .command("webhook")
-    .description("Run the admission webhook, configured by its environment variables")
-    .option("--host <address>", "address to listen on (default: all)")
-    .option("--drain <seconds>", "how long to keep answering after SIGTERM", seconds, 5)
-    .action(async ({ host, drain }: { host?: string; drain: number }) => {
-      const { serveWebhook } = await import("../../webhook/serve.ts");
-      await serveWebhook({ host, drainMs: drain * SECOND });
-    });
+export function floorOptions(parent: Command): Command {
+  return parent
+    .option("--trusted-key <key...>", "An issuer's public key (default: $CHIO_WEBHOOK_TRUSTED_KERNEL_KEYS)")
+    .option("--scope <scope...>", "A scope that every pod must hold (default: $CHIO_WEBHOOK_REQUIRED_SCOPES)");
 }
 
-function seconds(text: string): number {
-  if (!/^\d{1,4}(\.\d+)?$/.test(text)) throw new InvalidArgumentError("It must be a number of seconds.");
-  return Number(text);
+function registerWebhook(parent: Command): void {
+  command(
+    parent,
+    "webhook",
+    "Run the admission webhook. It is configured by the same environment variables as Chio's",
+    `CHIO_WEBHOOK_TRUSTED_KERNEL_KEYS=$KEY CHIO_WEBHOOK_REQUIRED_SCOPES=ledger:invoke ${pathOf(parent)} webhook`,
+  )
+    .option("--host <address>", "The address to listen on (default: all)")
+    .option("--drain <seconds>", "How long to keep answering after SIGTERM", parseCount, 5)
+    .action(runWebhook);
+}
+
+async function runWebhook({ host, drain }: { host?: string; drain: number }): Promise<void> {
+  const stop = stopSignal();
+  const { serveWebhook } = await import("../../webhook/serve.ts");
+  // A review leaves nothing alive, so a small heap costs no speed. Left alone, V8 grows it by 30 MB under load.
+  setFlagsFromString("--semi-space-growth-factor=1 --heap-growing-percent=20");
+  await serveWebhook({ host, drainMs: drain * SECOND, stop });
 }
 
 async function printManifests(options: InstallOptions): Promise<void> {
   const { prepareInstall } = await import("../../webhook/manifests/prepare.ts");
   const { manifestFiles, manifestText } = await import("../../webhook/manifests/files.ts");
   const install = await prepareInstall(options, process.env);
-  process.stdout.write(manifestText(Object.values(manifestFiles(install)).flat()));
+  if (install.trustedKeys.length === 0) warn("with no --trusted-key, the webhook will deny every pod");
+  if (install.requiredScopes.length === 0) warn("with no --scope, the webhook will deny every pod");
+  const items = Object.values(manifestFiles(install)).flat();
+  printBytes({ apiVersion: "v1", kind: "List", items }, Buffer.from(manifestText(items)));
 }

@@ -1,0 +1,49 @@
+import { type Command, Option } from "commander";
+import { EnvvError, exitCodeOf } from "../../core/errors.ts";
+import type { FloorOptions } from "../../core/floor.ts";
+import type { Inspection } from "../../core/inspection.ts";
+import { MAX_MANIFEST_BYTES } from "../../core/limits.ts";
+import { command } from "../command.ts";
+import { readInput } from "../input.ts";
+import { hint, print, styled, type Text } from "../output.ts";
+import { floorOptions } from "./k8s.ts";
+
+const STYLES = { passed: "green", failed: "red", skipped: "dim" } as const;
+
+export function register(cap: Command): void {
+  const inspect = command(
+    cap,
+    "inspect <file>",
+    "Show why a token or a pod would be admitted or denied. Runs the webhook's eight steps, offline",
+    "envv cap inspect pod.yaml --trusted-key $KEY --scope ledger:invoke",
+    "kubectl get pod ledger-writer -o yaml | envv cap inspect -",
+  );
+  floorOptions(inspect)
+    .option("-n, --namespace <name>", "The pod's namespace, if the file names none")
+    .addOption(new Option("--operation <name>", "What is done to the pod").choices(["CREATE", "UPDATE"]).default("CREATE"))
+    .action(run);
+}
+
+async function run(file: string, options: FloorOptions & { namespace?: string; operation: string }): Promise<void> {
+  const [{ floorFrom }, { inspect }] = await Promise.all([import("../../core/floor.ts"), import("../../core/inspection.ts")]);
+  const floor = floorFrom(options, process.env);
+  const bytes = await readInput(file, MAX_MANIFEST_BYTES);
+  if (bytes.includes(0)) throw new EnvvError("invalid", `${file} is not UTF-8 text`, "save it as UTF-8");
+  const inspections = inspect(new TextDecoder().decode(bytes), { ...options, floor, now: Date.now() });
+  print(inspections, () => inspections.flatMap(linesOf));
+  if (floor.trustedKeys.size === 0 || floor.requiredScopes.length === 0) {
+    hint("give the webhook's settings with --trusted-key and --scope, or set its two variables");
+  }
+  if (inspections.some(({ passed }) => !passed)) process.exitCode = exitCodeOf("denied");
+}
+
+function linesOf({ of, passed, steps }: Inspection): Text[] {
+  return [
+    styled("bold", `${of}: ${passed ? "passes" : "denied"}`),
+    ...steps.map(({ step, name, result, why }) => [
+      `  ${step}  ${name.padEnd(17)}`,
+      styled(STYLES[result], result.padEnd(9)),
+      why,
+    ]),
+  ];
+}
