@@ -70,7 +70,10 @@ function review(token, namespace) {
     metadata: { name: "ledger-writer", namespace, labels, annotations: { "chio.world/capability-token": token } },
     spec: { containers: [{ name: "app", image: "myapp:1", env, resources }], restartPolicy: "Always" },
   };
-  const userInfo = { username: "system:serviceaccount:kube-system:replicaset-controller", groups: ["system:authenticated"] };
+  const userInfo = {
+    username: "system:serviceaccount:kube-system:replicaset-controller",
+    groups: ["system:authenticated"],
+  };
   const fields = { kind, resource, requestKind: kind, requestResource: resource, namespace, userInfo, object };
   const body = {
     apiVersion: "admission.k8s.io/v1",
@@ -141,7 +144,11 @@ const api = createServer({ cert, key }, ({ url }, response) => {
   else response.end(JSON.stringify({ metadata: { resourceVersion: "1" }, items }));
 });
 await once(api.listen(0, "127.0.0.1"), "listening");
-const cluster = { server: `https://127.0.0.1:${api.address().port}`, "certificate-authority": certFile, "tls-server-name": HOST };
+const cluster = {
+  server: `https://127.0.0.1:${api.address().port}`,
+  "certificate-authority": certFile,
+  "tls-server-name": HOST,
+};
 const kubeconfig = {
   clusters: [{ name: "bench", cluster }],
   users: [{ name: "bench", user: {} }],
@@ -232,7 +239,9 @@ function spread(each, field, digits) {
 }
 const peakMegabytes = (pid) => (/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1] * 1024) / 1e6;
 
-console.log("| Tokens | Server | Reviews a second | × OPA | × tuned | p99, ms | CPU a review, µs | Peak resident, MB |");
+console.log(
+  "| Tokens | Server | Reviews a second | × OPA | × tuned | p99, ms | CPU a review, µs | Peak resident, MB |",
+);
 console.log("|---|---|---|---|---|---|---|---|");
 for (const each of cases) {
   const { tokens, server, namespace } = each;

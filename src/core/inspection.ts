@@ -81,9 +81,14 @@ function inspectToken(
       outcome(undefined, `${id} is well formed`),
       keys > 0 ? outcome(steps.checkIssuer(token, floor), `${issuer} is trusted`) : skipped(`it is ${issuer}`),
       outcome(steps.checkSignature(token), "the issuer signed every field"),
-      outcome(steps.checkValidity(capability, now), `from ${steps.timeOf(issued_at)} until ${steps.timeOf(expires_at)}`),
+      outcome(
+        steps.checkValidity(capability, now),
+        `from ${steps.timeOf(issued_at)} until ${steps.timeOf(expires_at)}`,
+      ),
       outcome(steps.checkBinding(token, context), bindingNote(capability, context)),
-      scopes ? outcome(steps.checkScopes(capability, floor.requiredScopes), `it covers ${scopes}`) : skipped("none to check"),
+      scopes
+        ? outcome(steps.checkScopes(capability, floor.requiredScopes), `it covers ${scopes}`)
+        : skipped("none to check"),
     );
   }
   return {
@@ -103,7 +108,10 @@ function skipped(why: string): Outcome {
 }
 
 /** Says which restrictions the input gave no way to check. */
-function bindingNote({ parameter_binding: binding }: Capability, { operation, namespace, podSpec }: steps.Context): string {
+function bindingNote(
+  { parameter_binding: binding }: Capability,
+  { operation, namespace, podSpec }: steps.Context,
+): string {
   if (!binding) return "the token has no binding";
   const notes = [`it covers ${operation} of pods${namespace ? ` in ${namespace}` : ""}`];
   if (!namespace && binding.namespaces?.length) notes.push(`if the namespace is ${binding.namespaces.join(" or ")}`);

@@ -29,7 +29,8 @@ export const GrantsSchema = v.object({
 });
 export type Grants = v.InferOutput<typeof GrantsSchema>;
 
-const operationOf = (spelling: string): Operation | undefined => SPELLINGS.get(spelling) ?? SPELLINGS.get(spelling.trim().toLowerCase());
+const operationOf = (spelling: string): Operation | undefined =>
+  SPELLINGS.get(spelling) ?? SPELLINGS.get(spelling.trim().toLowerCase());
 
 export function parseScope(written: string): Scope {
   const text = written.trim();

@@ -35,9 +35,25 @@ function countKeys(value: unknown, maxDepth: number, depth: number): number {
 
 /** The RFC 8785 form. */
 export function canonicalJson(value: object): string {
+  // Issuers write tokens in this form already, and the native serializer is several times faster.
+  if (isOrderly(value)) return JSON.stringify(value);
   try {
     return canonicalize(value) as string;
   } catch (error) {
     throw new EnvvError("invalid", `it has no canonical form: ${asEnvvError(error).message}`);
   }
+}
+
+/** RFC 8785 is `JSON.stringify`, but that it sorts keys and refuses lone surrogates and infinite numbers. */
+function isOrderly(value: unknown): boolean {
+  if (typeof value === "string") return value.isWellFormed();
+  if (typeof value === "number") return Number.isFinite(value);
+  if (typeof value !== "object" || value === null) return true;
+  if (Array.isArray(value)) return value.every(isOrderly);
+  let previous = "";
+  for (const key in value) {
+    if (key < previous || !key.isWellFormed() || !isOrderly(value[key as keyof object])) return false;
+    previous = key;
+  }
+  return !("toJSON" in value);
 }

@@ -33,21 +33,28 @@ export interface Workload {
 /** The workloads among a manifest's YAML or JSON documents and lists. Other objects are passed over. */
 export function readWorkloads(text: string): Workload[] {
   // As kubectl reads it: YAML 1.1, where 0400 is octal and `<<` merges, but a date stays text.
-  const customTags = (tags: Tags): Tags => tags.filter((tag) => typeof tag === "string" || !tag.tag.endsWith(":timestamp"));
-  return parseAllDocuments(text, { version: "1.1", customTags, uniqueKeys: false, prettyErrors: false }).flatMap((document) => {
-    const [error] = document.errors;
-    // The library's message may quote the text, so only its code is told.
-    const cause = error?.code.toLowerCase().replaceAll("_", " ");
-    if (error) throw new EnvvError("invalid", `invalid manifest: line ${lineAt(text, error.pos[0])} is not valid YAML (${cause})`);
-    let value: unknown;
-    try {
-      // The trip through JSON refuses an alias that contains itself.
-      value = JSON.parse(JSON.stringify(document.toJS()));
-    } catch (error) {
-      throw new EnvvError("invalid", `invalid manifest: ${asEnvvError(error).message.split("\n")[0]}`);
-    }
-    return value === null ? [] : workloadsOf(value);
-  });
+  const customTags = (tags: Tags): Tags =>
+    tags.filter((tag) => typeof tag === "string" || !tag.tag.endsWith(":timestamp"));
+  return parseAllDocuments(text, { version: "1.1", customTags, uniqueKeys: false, prettyErrors: false }).flatMap(
+    (document) => {
+      const [error] = document.errors;
+      // The library's message may quote the text, so only its code is told.
+      const cause = error?.code.toLowerCase().replaceAll("_", " ");
+      if (error)
+        throw new EnvvError(
+          "invalid",
+          `invalid manifest: line ${lineAt(text, error.pos[0])} is not valid YAML (${cause})`,
+        );
+      let value: unknown;
+      try {
+        // The trip through JSON refuses an alias that contains itself.
+        value = JSON.parse(JSON.stringify(document.toJS()));
+      } catch (error) {
+        throw new EnvvError("invalid", `invalid manifest: ${asEnvvError(error).message.split("\n")[0]}`);
+      }
+      return value === null ? [] : workloadsOf(value);
+    },
+  );
 }
 
 function workloadsOf(value: unknown): Workload[] {

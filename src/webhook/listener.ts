@@ -36,18 +36,29 @@ export function createListener(
     send(response, error.status, "text/plain", `${error.message}\n`);
   }
 
+  // Reviews that arrive in one turn of the event loop are all decided, then all sent. Each kind of work then finds
+  // its code and tables still in the processor's caches.
+  const waiting: { reviewer: Reviewer; body: string; response: http.ServerResponse }[] = [];
+  function answerWaiting(): void {
+    const replies = waiting.splice(0).map(({ reviewer, body, response }) => {
+      try {
+        const reply = reviewer(body);
+        return () => send(response, 200, "application/json", reply);
+      } catch (error) {
+        return () => fail(response, error);
+      }
+    });
+    for (const reply of replies) reply();
+  }
+
   function handle(request: http.IncomingMessage, response: http.ServerResponse): void {
     const [path = ""] = (request.url ?? "").split("?", 1);
     const reviewer = reviewers.get(path);
     const page = pages.get(path);
     if (reviewer && request.method === "POST") {
       readBody(request, (body) => {
-        try {
-          if (body instanceof EnvvError) throw body;
-          send(response, 200, "application/json", reviewer(body));
-        } catch (error) {
-          fail(response, error);
-        }
+        if (body instanceof EnvvError) fail(response, body);
+        else if (waiting.push({ reviewer, body, response }) === 1) setImmediate(answerWaiting);
       });
     } else if (page && (request.method === "GET" || request.method === "HEAD")) {
       Promise.resolve()

@@ -20,12 +20,17 @@ export function register(cap: Command): void {
   );
   floorOptions(inspect)
     .option("-n, --namespace <name>", "The pod's namespace, if the file names none")
-    .addOption(new Option("--operation <name>", "What is done to the pod").choices(["CREATE", "UPDATE"]).default("CREATE"))
+    .addOption(
+      new Option("--operation <name>", "What is done to the pod").choices(["CREATE", "UPDATE"]).default("CREATE"),
+    )
     .action(run);
 }
 
 async function run(file: string, options: FloorOptions & { namespace?: string; operation: string }): Promise<void> {
-  const [{ floorFrom }, { inspect }] = await Promise.all([import("../../core/floor.ts"), import("../../core/inspection.ts")]);
+  const [{ floorFrom }, { inspect }] = await Promise.all([
+    import("../../core/floor.ts"),
+    import("../../core/inspection.ts"),
+  ]);
   const floor = floorFrom(options, process.env);
   const bytes = await readInput(file, MAX_MANIFEST_BYTES);
   if (bytes.includes(0)) throw new EnvvError("invalid", `${file} is not UTF-8 text`, "save it as UTF-8");
