@@ -97,11 +97,16 @@ export function unlistedContainer(entries: object[], podSpec: unknown): { name: 
   );
   if (!found) return undefined;
   const { name, entry } = found;
-  const namesake = (entries as ContainerEntry[]).find(({ image }) => image === entry.image);
-  if (!namesake) return { name, why: "its image is not listed" };
-  const fields = Object.keys({ ...entry, ...namesake }) as (keyof ContainerEntry)[];
-  const differing = fields.filter((field) => canonicalJson([entry[field]]) !== canonicalJson([namesake[field]]));
-  return { name, why: `it differs from the entry for its image in ${differing.join(", ")}` };
+  const [nearest] = (entries as ContainerEntry[])
+    .filter(({ image }) => image === entry.image)
+    .map((other) => differingFields(entry, other))
+    .sort((a, b) => a.length - b.length);
+  return { name, why: nearest ? `it differs from its entry in ${nearest.join(", ")}` : "its image is not listed" };
+}
+
+function differingFields(a: ContainerEntry, b: ContainerEntry): string[] {
+  const fields = Object.keys({ ...a, ...b }) as (keyof ContainerEntry)[];
+  return fields.filter((field) => canonicalJson([a[field]]) !== canonicalJson([b[field]]));
 }
 
 function containersOf(podSpec: unknown): { name: string; entry: ContainerEntry }[] {

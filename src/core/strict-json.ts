@@ -35,10 +35,9 @@ function countKeys(value: unknown, maxDepth: number, depth: number): number {
 
 /** The RFC 8785 form. */
 export function canonicalJson(value: object): string {
-  // Issuers write tokens in this form already, and the native serializer is several times faster.
-  if (isOrderly(value)) return JSON.stringify(value);
   try {
-    return canonicalize(value) as string;
+    // Issuers write tokens in this form already, and the native serializer is several times faster.
+    return isOrderly(value) ? JSON.stringify(value) : (canonicalize(value) as string);
   } catch (error) {
     throw new EnvvError("invalid", `it has no canonical form: ${asEnvvError(error).message}`);
   }

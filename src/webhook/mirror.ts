@@ -85,7 +85,8 @@ export function mirror<T extends ClusterObject>(cluster: Cluster, options: Mirro
     try {
       const timeoutSeconds = String(Math.ceil(watchLifeMs / SECOND));
       const input = await cluster.stream(url({ watch: "true", resourceVersion, timeoutSeconds }), ended.signal);
-      for await (const line of createInterface({ input })) {
+      // The loop throws what fails while it runs. The abort that follows it must find a listener too.
+      for await (const line of createInterface({ input }).on("error", () => {})) {
         const { type, object } = JSON.parse(line);
         if (type === "ERROR" && object.code === 410) return;
         if (type === "ERROR") throw new EnvvError("unreachable", `the watch of ${path} failed: ${object.message}`);

@@ -144,7 +144,7 @@ describe("a binding", () => {
 
   test.each([
     ["its image is not listed", (app) => Object.assign(app, { image: "myapp:2" })],
-    ["differs", (app) => delete app.command],
+    ["in command", (app) => delete app.command],
     ["in args", (app) => app.args.pop()],
     ["in working_dir", (app) => Object.assign(app, { workingDir: "/tmp" })],
     ["in env", (app) => app.env.push({ name: "LD_PRELOAD", value: "/x.so" })],

@@ -71,7 +71,7 @@ describe("envv webhook", () => {
     expect((await get(webhook, "/validate")).status).toBe(405);
     expect((await get(webhook, "/other")).status).toBe(404);
     const deep = review(pod(token()), { operation: "UPDATE", oldObject: { spec: { a: "DEEP" } } });
-    expect((await post(webhook, deep.replace('"DEEP"', "[".repeat(1e5) + "]".repeat(1e5)))).ok).toBe(false);
+    expect((await post(webhook, deep.replace('"DEEP"', "[".repeat(1e5) + "]".repeat(1e5)))).status).toBe(400);
     expect((await answer(webhook, review(null))).allowed).toBe(false);
     expect((await answer(webhook, review(pod(token())).padEnd(MAX_REVIEW_BYTES))).allowed).toBe(true);
   });
