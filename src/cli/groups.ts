@@ -20,6 +20,7 @@ export const GROUPS: Group[] = [
   },
   { heading: "Hosts", commands: ["node"], load: () => import("./commands/node.ts") },
   { heading: "Hosts", commands: ["history", "audit"], load: () => import("./commands/history.ts") },
+  { heading: "Kubernetes", commands: ["cap"], load: () => import("./commands/cap.ts") },
   { heading: "Kubernetes", commands: ["k8s", "webhook"], load: () => import("./commands/k8s.ts") },
   { heading: "People", commands: ["notify"], load: () => import("./commands/notify.ts") },
   {

@@ -1,5 +1,5 @@
 import * as v from "valibot";
-import { parseAllDocuments, type Tags } from "yaml";
+import { type Document, parseAllDocuments, type ScalarTag, type Tags } from "yaml";
 import { asEnvvError, EnvvError } from "./errors.ts";
 import { lineAt } from "./line-number.ts";
 import { parse } from "./parse.ts";
@@ -32,29 +32,41 @@ export interface Workload {
 
 /** The workloads among a manifest's YAML or JSON documents and lists. Other objects are passed over. */
 export function readWorkloads(text: string): Workload[] {
-  // As kubectl reads it: YAML 1.1, where 0400 is octal and `<<` merges, but a date stays text.
-  const customTags = (tags: Tags): Tags =>
-    tags.filter((tag) => typeof tag === "string" || !tag.tag.endsWith(":timestamp"));
-  return parseAllDocuments(text, { version: "1.1", customTags, uniqueKeys: false, prettyErrors: false }).flatMap(
-    (document) => {
-      const [error] = document.errors;
-      // The library's message may quote the text, so only its code is told.
-      const cause = error?.code.toLowerCase().replaceAll("_", " ");
-      if (error)
-        throw new EnvvError(
-          "invalid",
-          `invalid manifest: line ${lineAt(text, error.pos[0])} is not valid YAML (${cause})`,
-        );
-      let value: unknown;
-      try {
-        // The trip through JSON refuses an alias that contains itself.
-        value = JSON.parse(JSON.stringify(document.toJS()));
-      } catch (error) {
-        throw new EnvvError("invalid", `invalid manifest: ${asEnvvError(error).message.split("\n")[0]}`);
-      }
-      return value === null ? [] : workloadsOf(value);
-    },
-  );
+  const options = {
+    version: "1.1",
+    customTags: kubectlTags,
+    uniqueKeys: false,
+    prettyErrors: false,
+    logLevel: "error",
+  } as const;
+  return parseAllDocuments(text, options).flatMap((document) => {
+    const value = contentOf(document, text);
+    return value === null ? [] : workloadsOf(value);
+  });
+}
+
+/** kubectl reads YAML 1.1, where 0400 is octal and `<<` merges. But to it a date, `12:30`, `.` and `e2` are text. */
+function kubectlTags(tags: Tags): Tags {
+  return (tags as ScalarTag[])
+    .filter(({ tag, format }) => !tag.endsWith(":timestamp") && format !== "TIME")
+    .map((each) =>
+      each.tag.endsWith(":float") ? { ...each, test: RegExp(`(?=[-+.]*\\d)${each.test?.source}`) } : each,
+    );
+}
+
+function contentOf(document: Document, text: string): unknown {
+  const [error] = document.errors;
+  if (error) {
+    // The library's message may quote the text, so only its code is told.
+    const cause = error.code.toLowerCase().replaceAll("_", " ");
+    throw new EnvvError("invalid", `invalid manifest: line ${lineAt(text, error.pos[0])} is not valid YAML (${cause})`);
+  }
+  try {
+    // The trip through JSON refuses an alias that contains itself.
+    return JSON.parse(JSON.stringify(document.toJS()));
+  } catch (error) {
+    throw new EnvvError("invalid", `invalid manifest: ${asEnvvError(error).message.split("\n")[0]}`);
+  }
 }
 
 function workloadsOf(value: unknown): Workload[] {

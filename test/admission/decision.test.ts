@@ -11,7 +11,8 @@ import { KEY, OTHER_SEED, pod, RICH_SPEC, review, SCOPES, seconds, token } from 
 const read = reviewReader(PodSchema);
 // One for the whole file, so that every test also runs against whatever the cache has kept.
 const shared = admission(parseFloor(KEY, SCOPES.join()));
-const policy = (spec, name = "extra") => compilePolicy({ metadata: { name }, spec: { requiredScopes: ["vault:get"], ...spec } });
+const policy = (spec, name = "extra") =>
+  compilePolicy({ metadata: { name }, spec: { requiredScopes: ["vault:get"], ...spec } });
 
 function decide(object, { by = shared, policies = [], revoked = [], now = Date.now(), ...request } = {}) {
   return by(read(review(object, request)), { policies, revoked: new Set(revoked) }, now);
@@ -86,15 +87,24 @@ describe("a token's text", () => {
 
   test("may have its hex in upper case or with 0x", () => {
     const parsed = JSON.parse(token({ issuer: `0x${KEY.toUpperCase()}` }));
-    expect(result(pod(JSON.stringify({ ...parsed, signature: `0X${parsed.signature.toUpperCase()}` })))).toBe("allowed");
+    expect(result(pod(JSON.stringify({ ...parsed, signature: `0X${parsed.signature.toUpperCase()}` })))).toBe(
+      "allowed",
+    );
   });
 
   test("fails its signature when any field is changed or added", () => {
     const text = token({ note: "a", parameter_binding: { namespaces: ["payments"] } });
     const changes = [{ id: "x" }, { subject: "x" }, { scope: {} }, { issued_at: 1 }, { expires_at: seconds() + 9999 }];
-    changes.push({ note: "b" }, { note: undefined }, { parameter_binding: undefined }, { added: 1 }, { signature: "00" });
+    changes.push(
+      { note: "b" },
+      { note: undefined },
+      { parameter_binding: undefined },
+      { added: 1 },
+      { signature: "00" },
+    );
     for (const _ of [1, 2, 3]) expect(result(pod(text))).toBe("allowed");
-    for (const change of changes) expect(result(pod(JSON.stringify({ ...JSON.parse(text), ...change })))).toBe("bad_signature");
+    for (const change of changes)
+      expect(result(pod(JSON.stringify({ ...JSON.parse(text), ...change })))).toBe("bad_signature");
     expect(result(pod(text.replace("{", '{"__proto__":{},')))).toBe("bad_signature");
   });
 
@@ -140,7 +150,11 @@ describe("a binding", () => {
     alter(spec.containers[0], spec);
     return decide(pod(bound, { spec }));
   };
-  const accountMount = { name: "kube-api-access-x", mountPath: "/var/run/secrets/kubernetes.io/serviceaccount", readOnly: true };
+  const accountMount = {
+    name: "kube-api-access-x",
+    mountPath: "/var/run/secrets/kubernetes.io/serviceaccount",
+    readOnly: true,
+  };
 
   test.each([
     ["its image is not listed", (app) => Object.assign(app, { image: "myapp:2" })],
@@ -156,9 +170,16 @@ describe("a binding", () => {
     ["in mounts", (app) => Object.assign(app, { volumeDevices: [{ name: "claim", devicePath: "/dev/x" }] })],
     ["in mounts", (_, { volumes }) => Object.assign(volumes[0].configMap, { name: "other" })],
     ["in mounts", (_, { volumes }) => Object.assign(volumes[3], { hostPath: {} })],
-    ["in mounts", (app, { volumes }) => app.volumeMounts.push(accountMount) && volumes.push({ name: accountMount.name, configMap: { name: "x" } })],
+    [
+      "in mounts",
+      (app, { volumes }) =>
+        app.volumeMounts.push(accountMount) && volumes.push({ name: accountMount.name, configMap: { name: "x" } }),
+    ],
     ['container "migrate"', (_, { initContainers }) => initContainers[0].args.push("--drop")],
-    ['container "shell"', (_, spec) => Object.assign(spec, { ephemeralContainers: [{ name: "shell", image: "myapp:1" }] })],
+    [
+      'container "shell"',
+      (_, spec) => Object.assign(spec, { ephemeralContainers: [{ name: "shell", image: "myapp:1" }] }),
+    ],
     ["invalid pod spec", (_, spec) => Object.assign(spec, { containers: [] })],
   ])("of containers denies a copy on an altered pod (%#): %s", (why, alter) => {
     expect(altered(alter)).toMatchObject({ reason: "binding_mismatch", message: expect.stringContaining(why) });
@@ -171,7 +192,9 @@ describe("a binding", () => {
 });
 
 describe("policies", () => {
-  const expression = (operator, values = undefined, key = "tier") => ({ matchExpressions: [{ key, operator, values }] });
+  const expression = (operator, values = undefined, key = "tier") => ({
+    matchExpressions: [{ key, operator, values }],
+  });
 
   test.each([
     [undefined, true],
@@ -205,7 +228,11 @@ describe("policies", () => {
   });
 
   test("a policy that can't be understood denies", () => {
-    for (const spec of [{ requiredScopes: ["?"] }, { selector: expression("In", []) }, { selector: expression("Exists", ["a"]) }]) {
+    for (const spec of [
+      { requiredScopes: ["?"] },
+      { selector: expression("In", []) },
+      { selector: expression("Exists", ["a"]) },
+    ]) {
       expect(result(pod(token()), { policies: [policy(spec)] })).toBe("invalid_policy");
     }
   });
@@ -215,7 +242,10 @@ describe("policies", () => {
     const offered = policy({ sidecarConfig: { image: "mine:1", receiptStore: "s" } });
     const disabled = policy({ enforcement: "disabled", sidecarConfig: { image: "mine:1", autoInject: true } });
     expect(sidecarFor(pod(), [offered, disabled])).toBeUndefined();
-    expect(sidecarFor(asking, [offered])).toMatchObject({ image: "mine:1", args: expect.arrayContaining(["--receipt-store", "s"]) });
+    expect(sidecarFor(asking, [offered])).toMatchObject({
+      image: "mine:1",
+      args: expect.arrayContaining(["--receipt-store", "s"]),
+    });
     expect(sidecarFor(asking, [disabled]).image).toMatch(/^ghcr/);
     expect(sidecarFor({ ...asking, spec: { containers: [{ name: "chio-sidecar" }] } }, [offered])).toBeUndefined();
   });
@@ -231,7 +261,9 @@ describe("an update", () => {
 
   test("needs no token when the spec, the labels and Chio's annotations stay", () => {
     expect(updated((metadata) => delete metadata.finalizers)).toBe("allowed");
-    expect(updated(({ annotations }) => Object.assign(annotations, { note: "x", "chio.world/receipt": "x" }))).toBe("allowed");
+    expect(updated(({ annotations }) => Object.assign(annotations, { note: "x", "chio.world/receipt": "x" }))).toBe(
+      "allowed",
+    );
   });
 
   test("runs the whole flow otherwise", () => {
@@ -244,6 +276,8 @@ describe("an update", () => {
 
   test("is judged by the policies that selected the old labels", () => {
     const policies = [policy({ selector: { matchLabels: { tier: "db" } } })];
-    expect(updated((metadata) => delete metadata.labels, pod(token(), { labels: { tier: "db" } }), { policies })).toBe("scope_not_covered");
+    expect(updated((metadata) => delete metadata.labels, pod(token(), { labels: { tier: "db" } }), { policies })).toBe(
+      "scope_not_covered",
+    );
   });
 });

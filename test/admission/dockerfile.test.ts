@@ -39,6 +39,9 @@ test("the Dockerfile's steps, run in an empty folder, give a webhook that admits
   expect(image).toMatchObject({ USER: "1000:1000", CMD: '["webhook"]' });
   const webhook = await startWebhook(FLOOR_ENV, [], join(image.root, JSON.parse(image.ENTRYPOINT)[1]));
   onTestFinished(() => webhook.stop());
-  const reply = await fetch(`http://127.0.0.1:${webhook.port}/validate`, { method: "POST", body: review(pod(token())) });
+  const reply = await fetch(`http://127.0.0.1:${webhook.port}/validate`, {
+    method: "POST",
+    body: review(pod(token())),
+  });
   expect((await reply.json()).response.allowed).toBe(true);
 }, 180_000);

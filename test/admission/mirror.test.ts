@@ -14,7 +14,12 @@ const event = (type, object) => `${JSON.stringify({ type, object })}\n`;
 
 /** An API server that misbehaves on demand, which a real one can't be made to do. It lists one item a page. */
 async function mirrored(items, watchLifeMs = 60_000) {
-  const { certificate: cert, key } = await selfSignedCertificate({ commonName: "api", hosts: ["127.0.0.1"], now: Date.now(), lifeMs: 1e7 });
+  const { certificate: cert, key } = await selfSignedCertificate({
+    commonName: "api",
+    hosts: ["127.0.0.1"],
+    now: Date.now(),
+    lifeMs: 1e7,
+  });
   const api = { items, status: 200, watches: [], changes: [], errors: [] };
   const server = createServer({ cert, key }, ({ url }, response) => {
     const query = new URL(url, "https://api").searchParams;
@@ -42,7 +47,8 @@ async function mirrored(items, watchLifeMs = 60_000) {
   });
   const copy = mirror(await configuredCluster(), {
     path: "/api/v1/things",
-    onChange: (current, previous) => api.changes.push(`${previous?.metadata.resourceVersion ?? "-"}>${current?.metadata.resourceVersion ?? "-"}`),
+    onChange: (current, previous) =>
+      api.changes.push(`${previous?.metadata.resourceVersion ?? "-"}>${current?.metadata.resourceVersion ?? "-"}`),
     onError: ({ message }) => api.errors.push(message),
     signal: stopped.signal,
     watchLifeMs,
@@ -53,7 +59,9 @@ async function mirrored(items, watchLifeMs = 60_000) {
 
 test("a mirror reads every page of the list, then follows the watch", async () => {
   const { api, copy } = await mirrored([object("a", "1"), object("b", "2")]);
-  api.watches[0].write(event("MODIFIED", object("a", "3")) + event("DELETED", object("b", "4")) + event("ADDED", object("c", "5")));
+  api.watches[0].write(
+    event("MODIFIED", object("a", "3")) + event("DELETED", object("b", "4")) + event("ADDED", object("c", "5")),
+  );
   await soon(() => api.changes).toEqual(["->1", "->2", "1>3", "2>-", "->5"]);
   expect([...copy.objects.keys()]).toEqual(["n/a", "n/c"]);
 });

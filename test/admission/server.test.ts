@@ -18,7 +18,8 @@ const folder = mkdtempSync(join(tmpdir(), "envv-webhook-"));
 afterAll(() => rmSync(folder, { recursive: true }));
 
 const soon = (read) => expect.poll(read, { timeout: 20_000, interval: 20 });
-const certificate = (commonName) => selfSignedCertificate({ commonName, hosts: ["127.0.0.1"], now: Date.now(), lifeMs: 1e7 });
+const certificate = (commonName) =>
+  selfSignedCertificate({ commonName, hosts: ["127.0.0.1"], now: Date.now(), lifeMs: 1e7 });
 const get = ({ port }, path) => fetch(`http://127.0.0.1:${port}${path}`);
 const post = ({ port }, body, path = "/validate?timeout=10s") =>
   fetch(`http://127.0.0.1:${port}${path}`, { method: "POST", body, duplex: "half" });
@@ -35,7 +36,10 @@ describe("envv webhook", () => {
     const webhook = await started(FLOOR_ENV);
     const narrow = token({ scopes: [SCOPES[1]] });
     for (const path of ["/validate", "/mutate"]) {
-      expect((await (await post(webhook, review(pod(token())), path)).json()).response).toEqual({ uid: "uid-1", allowed: true });
+      expect((await (await post(webhook, review(pod(token())), path)).json()).response).toEqual({
+        uid: "uid-1",
+        allowed: true,
+      });
     }
     expect(await (await post(webhook, review(pod(narrow)))).json()).toEqual({
       apiVersion: "admission.k8s.io/v1",
@@ -43,13 +47,18 @@ describe("envv webhook", () => {
       response: {
         uid: "uid-1",
         allowed: false,
-        status: { code: 403, message: 'webhook denies admission: capability token does not cover required scope "ledger:invoke"' },
+        status: {
+          code: 403,
+          message: 'webhook denies admission: capability token does not cover required scope "ledger:invoke"',
+        },
       },
     });
     await post(webhook, review(pod(`${narrow}!`)));
     const hostile = await answer(webhook, review(pod(token({ issuer: "\u001b[2J\u009b\u202e" }))));
     expect(hostile.status.message).toMatch(/^[ -~]+$/);
-    expect(await (await get(webhook, "/metrics")).text()).toContain('reviews_total{path="/validate",result="scope_not_covered"} 1');
+    expect(await (await get(webhook, "/metrics")).text()).toContain(
+      'reviews_total{path="/validate",result="scope_not_covered"} 1',
+    );
     expect(await (await get(webhook, "/healthz")).text()).toBe("ok");
     await webhook.stop();
     expect(webhook.logged("admission denied")).toMatchObject([
@@ -63,7 +72,17 @@ describe("envv webhook", () => {
 
   test("refuses what is no review, or too large, and goes on", async () => {
     const webhook = await started(FLOOR_ENV);
-    const bodies = ["", "{", "null", "[]", "{}", '{"request":{}}', "[".repeat(1e6), review(7), review({ metadata: { annotations: { a: 1 } } })];
+    const bodies = [
+      "",
+      "{",
+      "null",
+      "[]",
+      "{}",
+      '{"request":{}}',
+      "[".repeat(1e6),
+      review(7),
+      review({ metadata: { annotations: { a: 1 } } }),
+    ];
     for (const body of bodies) expect((await post(webhook, body)).status, body.slice(0, 40)).toBe(400);
     const big = " ".repeat(MAX_REVIEW_BYTES + 1);
     expect((await post(webhook, big)).status).toBe(413);
@@ -125,7 +144,12 @@ describe("envv webhook", () => {
     const files = { TLS_CERT_FILE: join(data, "tls.crt"), TLS_KEY_FILE: join(data, "tls.key") };
     const webhook = await started({ ...FLOOR_ENV, ...files, NODE_OPTIONS: "--tls-min-v1.0" });
     async function served(options = {}) {
-      const socket = tls.connect({ host: "127.0.0.1", port: webhook.port, ca: [first.certificate, second.certificate], ...options });
+      const socket = tls.connect({
+        host: "127.0.0.1",
+        port: webhook.port,
+        ca: [first.certificate, second.certificate],
+        ...options,
+      });
       await once(socket, "secureConnect");
       const { CN } = socket.getPeerCertificate().subject;
       socket.destroy();
@@ -167,9 +191,15 @@ describe("the listener", () => {
     onTestFinished(() => server.close().closeAllConnections());
     return server.address();
   }
-  const closing = (socket) => new Promise((resolve) => socket.on("error", () => {}).on("close", resolve).resume());
+  const closing = (socket) =>
+    new Promise((resolve) =>
+      socket
+        .on("error", () => {})
+        .on("close", resolve)
+        .resume(),
+    );
 
-  test("ends connections that are silent, stalled or trickling, before and after the handshake", async () => {
+  test("ends connections that are silent, stalled or trickling, and keeps one that is idle between requests", async () => {
     const { certificate: cert, key } = await certificate("a");
     const { port } = await listening({ pair: { cert, key }, timeoutMs: 300 });
     const secure = (sent) => {
@@ -177,6 +207,9 @@ describe("the listener", () => {
       socket.write(sent);
       return socket;
     };
+    const whole = `${HEAD}content-length: 2\r\n\r\n{}`;
+    const idle = secure(whole);
+    await once(idle, "data");
     const halfHello = connect(port, "127.0.0.1");
     halfHello.write(Buffer.from([0x16, 3, 1, 0x3f, 0]));
     const trickling = [halfHello, secure(`${HEAD}x: `), secure(`${HEAD}content-length: 100000\r\n\r\n`)];
@@ -186,12 +219,15 @@ describe("the listener", () => {
     const sockets = [connect(port, "127.0.0.1"), secure(""), secure(`${HEAD}content-length: 9\r\n\r\n{`), ...trickling];
     sockets.forEach(closing);
     await soon(() => sockets.map(({ closed }) => closed)).toEqual(sockets.map(() => true));
+    idle.write(whole);
+    expect(String(await once(idle, "data"))).toMatch(/^HTTP\/1.1 200/);
   });
 
   test("bounds what unfinished large bodies hold together, while small reviews still pass", async () => {
     const server = await listening({ timeoutMs: 60_000 });
     const hogs = Array.from({ length: 5 }, () => connect(server.port, "127.0.0.1"));
-    for (const hog of hogs) hog.write(`${HEAD}content-length: ${MAX_REVIEW_BYTES}\r\n\r\n${" ".repeat(MAX_REVIEW_BYTES - 1)}`);
+    for (const hog of hogs)
+      hog.write(`${HEAD}content-length: ${MAX_REVIEW_BYTES}\r\n\r\n${" ".repeat(MAX_REVIEW_BYTES - 1)}`);
     expect(String(await Promise.any(hogs.map((hog) => once(hog, "data"))))).toMatch(/^HTTP\/1.1 503/);
     expect((await post(server, "{}")).status).toBe(200);
     for (const hog of hogs) hog.destroy();

@@ -16,7 +16,8 @@ import { KEY, pod, RICH_SPEC, review, SCOPES, token } from "../admission/fixture
 /** ENVV_FUZZ_SECONDS gives each property that long, in place of a fixed number of runs. */
 const ms = Number(process.env.ENVV_FUZZ_SECONDS ?? 0) * 1000;
 const length = ms ? { numRuns: Number.MAX_SAFE_INTEGER, interruptAfterTimeLimit: ms } : { numRuns: 300 };
-const fuzz = (name, arbitrary, check) => test(name, () => fc.assert(fc.property(arbitrary, check), length), ms + 60_000);
+const fuzz = (name, arbitrary, check) =>
+  test(name, () => fc.assert(fc.property(arbitrary, check), length), ms + 60_000);
 
 /** The result, or undefined after a typed error. Any other error fails the test. */
 function typed(run) {
@@ -29,7 +30,16 @@ function typed(run) {
 }
 
 const anyText = fc.string({ unit: "binary" });
-const SYNTAX = [...'{}[]":,\\-.e0*&!\n ', "null", "1e999", "9007199254740993", "\\ud800", '"__proto__":{},', '"id":"x",', "<<: "];
+const SYNTAX = [
+  ...'{}[]":,\\-.e0*&!\n ',
+  "null",
+  "1e999",
+  "9007199254740993",
+  "\\ud800",
+  '"__proto__":{},',
+  '"id":"x",',
+  "<<: ",
+];
 
 /** The text with a few pieces cut out or put in. */
 function spliced(text) {
@@ -49,7 +59,11 @@ function retyped(text) {
 }
 
 const floor = parseFloor(KEY, SCOPES.join());
-const good = token({ issued_at: 0, expires_at: 9, parameter_binding: { namespaces: ["payments"], containers: containerEntries(RICH_SPEC) } });
+const good = token({
+  issued_at: 0,
+  expires_at: 9,
+  parameter_binding: { namespaces: ["payments"], containers: containerEntries(RICH_SPEC) },
+});
 const small = token({ issued_at: 0, expires_at: 9, parameter_binding: { namespaces: ["payments"] } });
 
 fuzz(
@@ -61,7 +75,10 @@ fuzz(
   },
 );
 
-const part = fc.oneof(fc.constantFrom("tool", "tools", "resource", "prompt", "*", "a*", "", " ", "read", "CALL", "__proto__"), anyText);
+const part = fc.oneof(
+  fc.constantFrom("tool", "tools", "resource", "prompt", "*", "a*", "", " ", "read", "CALL", "__proto__"),
+  anyText,
+);
 fuzz(
   "scope text gives a typed error, or a scope that its own grant covers",
   fc.array(part, { maxLength: 5 }).map((parts) => parts.join(":")),
@@ -78,10 +95,16 @@ fuzz("the quick way to canonical JSON agrees with the library", fc.json({ string
   expect(canonicalJson(JSON.parse(canonicalize(value)))).toBe(canonicalize(value));
 });
 
-fuzz("a key is a duplicate exactly when it is written twice", fc.tuple(anyText, anyText, anyText, fc.boolean()), ([a, b, value, same]) => {
-  const [first, second, rest] = [a, same ? a : b, value].map((text) => JSON.stringify(text));
-  expect(typed(() => parseStrictJson(`[{${first}:${rest},${second}:0.12345678901234567}]`, 32)) === undefined).toBe(first === second);
-});
+fuzz(
+  "a key is a duplicate exactly when it is written twice",
+  fc.tuple(anyText, anyText, anyText, fc.boolean()),
+  ([a, b, value, same]) => {
+    const [first, second, rest] = [a, same ? a : b, value].map((text) => JSON.stringify(text));
+    expect(typed(() => parseStrictJson(`[{${first}:${rest},${second}:0.12345678901234567}]`, 32)) === undefined).toBe(
+      first === second,
+    );
+  },
+);
 
 const decide = admission(floor);
 const read = reviewReader(PodSchema);
@@ -96,6 +119,7 @@ fuzz(
   "a damaged manifest gives eight steps or a typed error",
   fc.oneof(anyText, spliced(manifestText([manifest])), retyped(JSON.stringify(manifest))),
   (text) => {
-    for (const { steps } of typed(() => inspect(text, { floor, operation: "CREATE", now: 0 })) ?? []) expect(steps).toHaveLength(8);
+    for (const { steps } of typed(() => inspect(text, { floor, operation: "CREATE", now: 0 })) ?? [])
+      expect(steps).toHaveLength(8);
   },
 );
