@@ -1,37 +1,9 @@
-import { DAY, HOUR, MINUTE, SECOND } from "../core/limits.ts";
-import { type Style, styled, type Text } from "./output.ts";
+import { hueOf } from "../core/format.ts";
+import { styled, type Text } from "./output.ts";
 
-export const UNITS = { d: DAY, h: HOUR, m: MINUTE, s: SECOND };
-
-/** In the largest unit that fits: `90s` is `1m`. */
-export function duration(ms: number): string {
-  const [unit, size] = Object.entries(UNITS).find(([, size]) => ms >= size) ?? ["s", SECOND];
-  return `${Math.max(0, Math.floor(ms / size))}${unit}`;
-}
-
-export function ago(time: number | null): string {
-  return time === null ? "never" : `${duration(Date.now() - time)} ago`;
-}
-
-export function timestamp(time: number): string {
-  return new Date(time).toISOString().replace(/\.\d+Z$/, "Z");
-}
-
-export function plural(count: number, one: string, many = `${one}s`): string {
-  return `${count} ${count === 1 ? one : many}`;
-}
-
-export function shortHash(hash: string | null): string {
-  return hash?.slice(0, 12) ?? "none";
-}
-
-const STATES: [Style, string[]][] = [
-  ["green", ["in_sync", "approved", "consumed", "applied", "active"]],
-  ["yellow", ["held", "pending", "paused", "drift", "syncing", "invited"]],
-  ["red", ["failed", "rejected", "revoked", "offline"]],
-];
+export * from "../core/format.ts";
 
 /** The state of a request, target, node or credential, in its colour. */
 export function state(name: string): Text {
-  return styled(STATES.find(([, names]) => names.includes(name))?.[0] ?? "dim", name.replace("_", " "));
+  return styled(hueOf(name), name.replace("_", " "));
 }

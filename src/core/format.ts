@@ -1,0 +1,37 @@
+import { DAY, HOUR, MINUTE, SECOND } from "./limits.ts";
+
+export const UNITS = { d: DAY, h: HOUR, m: MINUTE, s: SECOND };
+
+/** In the largest unit that fits: `90s` is `1m`. */
+export function duration(ms: number): string {
+  const [unit, size] = Object.entries(UNITS).find(([, size]) => ms >= size) ?? ["s", SECOND];
+  return `${Math.max(0, Math.floor(ms / size))}${unit}`;
+}
+
+export function ago(time: number | null): string {
+  return time === null ? "never" : `${duration(Date.now() - time)} ago`;
+}
+
+export function timestamp(time: number): string {
+  return new Date(time).toISOString().replace(/\.\d+Z$/, "Z");
+}
+
+export function plural(count: number, one: string, many = `${one}s`): string {
+  return `${count} ${count === 1 ? one : many}`;
+}
+
+export function shortHash(hash: string | null): string {
+  return hash?.slice(0, 12) ?? "none";
+}
+
+type Hue = "green" | "yellow" | "red" | "dim";
+
+const STATES: [Hue, string[]][] = [
+  ["green", ["in_sync", "approved", "consumed", "applied", "active"]],
+  ["yellow", ["held", "pending", "paused", "drift", "syncing", "invited"]],
+  ["red", ["failed", "rejected", "revoked", "offline"]],
+];
+
+export function hueOf(state: string): Hue {
+  return STATES.find(([, names]) => names.includes(state))?.[0] ?? "dim";
+}
