@@ -4,6 +4,7 @@ import { openClient } from "../../client/session.ts";
 import type { SecretView } from "../../core/api/vault.ts";
 import { EnvvError } from "../../core/errors.ts";
 import { MAX_IMPORT_BYTES, MAX_SECRET_BYTES } from "../../core/limits.ts";
+import { hasStrayBlanks, meantValue } from "../../core/secret-value.ts";
 import { parseCount, splitPair } from "../arguments.ts";
 import { command } from "../command.ts";
 import { reportEffect } from "../effect.ts";
@@ -11,7 +12,6 @@ import { ago } from "../format.ts";
 import { readInput } from "../input.ts";
 import { hint, print, printBytes, styled, type Text, warn } from "../output.ts";
 import { acrossProjects } from "../projects.ts";
-import { hasStrayBlanks, meantValue } from "../secret-value.ts";
 
 // `get` and `set` are run in loops by scripts, so what they rarely need is loaded on demand.
 const prompts = () => import("../prompt.ts");

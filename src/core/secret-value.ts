@@ -1,5 +1,5 @@
 import { isUtf8 } from "node:buffer";
-import { EnvvError } from "../core/errors.ts";
+import { EnvvError } from "./errors.ts";
 
 /** A value as it was meant. One line of text loses its byte-order mark and line end; all else is kept exactly. */
 export function meantValue(bytes: Buffer, name: string): Buffer {
