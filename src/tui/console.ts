@@ -1,0 +1,265 @@
+import type { Client } from "../client/client.ts";
+import type { Topic } from "../core/api/hub.ts";
+import { asEnvvError, type EnvvError } from "../core/errors.ts";
+import { SECOND } from "../core/limits.ts";
+import { type Dialog, Prompt } from "./dialog.ts";
+import { Feed } from "./feed.ts";
+import { helpPage } from "./help.ts";
+import { type Input, inputReader } from "./input.ts";
+import { type Actions, dispatch, type Hint, hintsOf } from "./keys.ts";
+import { titled } from "./panes.ts";
+import { pauseActions } from "./pause.ts";
+import type { Screen, Shell, Subject } from "./screen.ts";
+import { ApprovalsScreen } from "./screens/approvals.ts";
+import { AuditScreen } from "./screens/audit.ts";
+import { HistoryScreen } from "./screens/history.ts";
+import { NodesScreen } from "./screens/nodes.ts";
+import { VaultScreen } from "./screens/vault.ts";
+import { advice, bold, dim, red, type Size, type Words } from "./text.ts";
+
+const TABS = ["Approvals", "Nodes", "Vault", "History", "Audit"] as const;
+export type Tab = (typeof TABS)[number];
+
+const BELL_GAP_MS = 2 * SECOND;
+/** Events are drawn at most this often, so that a busy fleet leaves time for keys. */
+const EVENT_FRAME_MS = 50;
+
+export interface ConsoleOptions {
+  reveal: boolean;
+  size: Size;
+  bell(): void;
+}
+
+/** The console's state. It lives outside React so that each key of a chunk acts on what the last one left. */
+export class Console implements Shell {
+  readonly feed: Feed;
+  readonly keepsReveal: boolean;
+  size: Size;
+  dialog?: Dialog;
+  notice: Words;
+  /** Resolves once there is something to show, and `closed` when the console is left. Both fail if the hub refuses. */
+  readonly opened: Promise<void>;
+  readonly closed: Promise<void>;
+  /** Rises with each change, for React. */
+  version = 0;
+  private chosen: Tab = "Approvals";
+  private screens: Record<Tab, Screen> & { History: HistoryScreen };
+  private help?: ReturnType<typeof helpPage>;
+  private readonly read = inputReader();
+  private readonly stop = new AbortController();
+  private listener?: () => void;
+  private nextFrame?: NodeJS.Timeout;
+  private unlocking = false;
+  private rangAt = -Infinity;
+
+  constructor(
+    readonly client: Client,
+    options: ConsoleOptions,
+  ) {
+    this.keepsReveal = options.reveal;
+    this.size = options.size;
+    this.screens = this.newScreens();
+    let open = (): void => {};
+    this.feed = new Feed(client, {
+      changed: (topics) => {
+        this.changed(topics);
+        open();
+      },
+      arrived: () => {
+        if (performance.now() - this.rangAt < BELL_GAP_MS) return;
+        this.rangAt = performance.now();
+        options.bell();
+      },
+      failed: (error) => this.quit(error),
+    });
+    const { signal } = this.stop;
+    this.closed = new Promise((resolve, reject) =>
+      signal.addEventListener("abort", () => (signal.reason ? reject(signal.reason) : resolve())),
+    );
+    this.opened = Promise.race([new Promise<void>((resolve) => (open = resolve)), this.closed]);
+    // Ages and countdowns move with the clock; nothing is fetched for them.
+    const ticker = setInterval(() => this.redraw(), SECOND).unref();
+    signal.addEventListener("abort", () => clearInterval(ticker));
+    void this.feed.follow(signal);
+  }
+
+  get tabs(): readonly Tab[] {
+    return this.feed.identity?.role === "editor" ? ["Vault"] : TABS;
+  }
+
+  get tab(): Tab {
+    return this.tabs.includes(this.chosen) ? this.chosen : "Vault";
+  }
+
+  get revealed(): boolean {
+    return this.isUsable && !this.help && this.screen.revealed === true;
+  }
+
+  private get screen(): Screen {
+    return this.screens[this.tab];
+  }
+
+  private get isUsable(): boolean {
+    return this.feed.link !== "locked" && this.feed.identity !== undefined;
+  }
+
+  subscribe = (listener: () => void): (() => void) => {
+    this.listener = listener;
+    return () => {
+      this.listener = undefined;
+    };
+  };
+
+  redraw(): void {
+    if (this.stop.signal.aborted) return;
+    this.sync();
+    this.version++;
+    this.listener?.();
+  }
+
+  say(words: Words): void {
+    this.notice = words;
+    this.redraw();
+  }
+
+  ask(dialog: Dialog): void {
+    this.dialog = dialog;
+    if (dialog.type === "question") dialog.arm(() => this.redraw());
+    this.redraw();
+  }
+
+  close = (): void => {
+    this.dialog = undefined;
+    this.redraw();
+  };
+
+  attempt(work: Promise<Words>): void {
+    work.then(
+      (words) => this.say(words),
+      (error) => {
+        const { message, hint } = asEnvvError(error);
+        this.say([red(`Not done: ${message}.`), hint && dim(` (${hint})`)]);
+      },
+    );
+  }
+
+  showHistory(subject: Subject): void {
+    this.goTo("History");
+    this.screens.History.open(subject);
+  }
+
+  resize(size: Size): void {
+    this.size = size;
+    this.redraw();
+  }
+
+  quit(error?: EnvvError): void {
+    this.stop.abort(error ?? null);
+  }
+
+  /** Takes one read from the terminal. */
+  input(chunk: string): void {
+    this.notice = undefined;
+    for (const input of this.read(chunk)) {
+      const question = this.dialog?.type === "question";
+      this.take(input);
+      // The rest of a chunk that met a question was meant for that question, and must not act on the screen behind.
+      if (question) break;
+    }
+    this.redraw();
+  }
+
+  hints(): Hint[] {
+    return this.dialog?.hints() ?? hintsOf(this.actions());
+  }
+
+  paint(size: Size): string[] {
+    if (this.feed.link === "locked")
+      return advice(size, bold("The vault is locked."), "Nothing is pushed until it is unlocked.");
+    if (!this.isUsable) return advice(size, dim("Connecting…"));
+    return this.help ? titled(this.help, size) : this.screen.paint(size);
+  }
+
+  private take(input: Input): void {
+    if ("key" in input && input.key === "Ctrl-C") this.quit();
+    else if (this.dialog) this.dialog.take(input, this);
+    else {
+      this.screen.interrupt?.();
+      if ("key" in input) dispatch(this.actions(), input.key);
+    }
+    this.sync();
+  }
+
+  private sync(): void {
+    if (this.isUsable && !this.dialog?.freezes) this.screen.sync();
+  }
+
+  private actions(): Actions {
+    const { tabs } = this;
+    const toggleHelp = (): void => {
+      this.help = this.help ? undefined : helpPage();
+    };
+    const step = (by: number) => () => this.goTo(tabs[(tabs.indexOf(this.tab) + by + tabs.length) % tabs.length]);
+    const quit = (): void => this.quit();
+    if (!this.isUsable) return { quit };
+    if (this.help) return { ...this.help.actions(), back: toggleHelp, help: toggleHelp, quit };
+    return {
+      screen: (key) => this.goTo(tabs[Number(key) - 1]),
+      nextScreen: step(1),
+      previousScreen: step(-1),
+      help: toggleHelp,
+      quit,
+      ...pauseActions(this),
+      ...this.screen.actions(),
+    };
+  }
+
+  private goTo(tab?: Tab): void {
+    if (!tab || tab === this.tab) return;
+    const { subject } = this.screen;
+    this.screen.leave?.();
+    this.chosen = tab;
+    if (subject) this.screens.History.suggest(subject);
+  }
+
+  private changed(topics: Topic[]): void {
+    if (topics.length > 0) for (const screen of Object.values(this.screens)) screen.outdate?.(topics);
+    const locked = this.feed.link === "locked";
+    if (locked !== this.unlocking) {
+      this.unlocking = locked;
+      // A locked vault leaves nothing of itself in the console.
+      this.screens = this.newScreens();
+      this.dialog = undefined;
+      if (locked) this.askPassphrase();
+    }
+    if (this.nextFrame) return;
+    this.redraw();
+    this.nextFrame = setTimeout(() => {
+      this.nextFrame = undefined;
+      this.redraw();
+    }, EVENT_FRAME_MS).unref();
+  }
+
+  private askPassphrase(): void {
+    if (this.client.deviceSeed !== null) return;
+    const submit = (passphrase: string): void => {
+      this.say(dim("Unlocking…"));
+      const unlocked = this.client.call("unlock", { passphrase }).then(() => this.feed.retryNow());
+      unlocked.catch(() => this.unlocking && this.askPassphrase());
+      this.attempt(unlocked.then(() => undefined));
+    };
+    this.ask(
+      new Prompt({ title: "Unlock the vault", label: "Passphrase", hidden: true, submit, cancel: () => this.quit() }),
+    );
+  }
+
+  private newScreens(): Console["screens"] {
+    return {
+      Approvals: new ApprovalsScreen(this),
+      Nodes: new NodesScreen(this),
+      Vault: new VaultScreen(this),
+      History: new HistoryScreen(this),
+      Audit: new AuditScreen(this),
+    };
+  }
+}

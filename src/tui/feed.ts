@@ -1,0 +1,100 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Client } from "../client/client.ts";
+import type { HubEvent, Status, Topic } from "../core/api/hub.ts";
+import type { Identity } from "../core/api/people.ts";
+import type { QueueRow } from "../core/api/requests.ts";
+import { asEnvvError, type EnvvError } from "../core/errors.ts";
+
+const FIRST_RETRY_MS = 100;
+const LAST_RETRY_MS = 2000;
+
+export const ALL_TOPICS: Topic[] = ["nodes", "vault", "history", "audit"];
+
+export interface FeedListener {
+  changed(topics: Topic[]): void;
+  /** Something new waits for a person. */
+  arrived(): void;
+  /** The hub will never let this client in, or was not there at the start. */
+  failed(error: EnvvError): void;
+}
+
+/** The hub's one event stream, and the queue that it carries. */
+export class Feed {
+  link: "connecting" | "live" | "lost" | "locked" = "connecting";
+  identity?: Identity;
+  status?: Status;
+  /** Oldest first. A new array whenever a row changes. */
+  rows: QueueRow[] = [];
+  pending = 0;
+  /** False until the first rows, or word that there are none, have come. */
+  listed = false;
+  private queue = new Map<string, QueueRow>();
+  private listing?: Map<string, QueueRow>;
+  private nap = new AbortController();
+
+  constructor(
+    private readonly client: Client,
+    private readonly listener: FeedListener,
+  ) {}
+
+  get paused(): boolean {
+    return this.status?.locked === false && this.status.paused;
+  }
+
+  get isOwner(): boolean {
+    return this.identity?.role === "owner";
+  }
+
+  async follow(signal: AbortSignal): Promise<void> {
+    signal.addEventListener("abort", () => this.retryNow());
+    for (let wait = FIRST_RETRY_MS; !signal.aborted; wait = Math.min(wait * 2, LAST_RETRY_MS)) {
+      let failure: EnvvError | undefined;
+      this.nap = new AbortController();
+      try {
+        for await (const event of this.client.stream("events", {}, signal)) {
+          wait = FIRST_RETRY_MS;
+          this.take(event);
+        }
+      } catch (error) {
+        failure = asEnvvError(error);
+      }
+      if (signal.aborted) return;
+      const refused = failure?.code === "unauthenticated" || failure?.code === "denied";
+      if (failure && failure.code !== "locked" && (refused || this.link === "connecting")) {
+        return this.listener.failed(failure);
+      }
+      this.link = failure?.code === "locked" ? "locked" : "lost";
+      this.listener.changed([]);
+      await sleep(wait, undefined, { signal: this.nap.signal }).catch(() => {});
+    }
+  }
+
+  retryNow(): void {
+    this.nap.abort();
+  }
+
+  private take(event: HubEvent): void {
+    if (event.type === "queue") this.update(event);
+    else this.status = event.status;
+    if (event.type === "hello") {
+      this.link = "live";
+      this.identity = event.identity;
+      this.listing = new Map();
+    }
+    this.listener.changed(event.type === "hello" ? ALL_TOPICS : event.type === "changed" ? event.topics : []);
+  }
+
+  private update({ rows, gone, more }: Extract<HubEvent, { type: "queue" }>): void {
+    const into = this.listing ?? this.queue;
+    const arrived = !this.listing && rows.some((row) => row.states.pending && !into.get(row.key)?.states.pending);
+    for (const row of rows) into.set(row.key, row);
+    for (const key of gone) into.delete(key);
+    // After a lost connection the old queue stands until the new one is whole, so that the cursor keeps its row.
+    if (!more || !this.listed) this.queue = into;
+    if (!more) this.listing = undefined;
+    this.listed = true;
+    this.rows = [...this.queue.values()];
+    this.pending = this.rows.reduce((sum, row) => sum + (row.states.pending ? 1 : 0), 0);
+    if (arrived) this.listener.arrived();
+  }
+}

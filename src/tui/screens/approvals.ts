@@ -1,0 +1,122 @@
+import { loadReviews, type Review } from "../../client/review.ts";
+import type { QueueRow } from "../../core/api/requests.ts";
+import { EnvvError } from "../../core/errors.ts";
+import type { Actions } from "../keys.ts";
+import { List } from "../list.ts";
+import { fitsTwoPanes, type Pane, titled } from "../panes.ts";
+import { Reader } from "../reader.ts";
+import type { Screen, Shell, Subject } from "../screen.ts";
+import { bold, cyan, type Size } from "../text.ts";
+import { askApproval, askCanary, askRejection, askWithdrawal } from "./decide.ts";
+import { nameOf, rowOf, surroundOf, titleOf } from "./request-text.ts";
+
+export class ApprovalsScreen implements Screen {
+  private readonly list: List<QueueRow>;
+  private readonly reader: Reader<Review>;
+  private listed?: { rows: QueueRow[]; filter: string };
+  /** The id by which the selected row is fetched. It stays once the row is decided, and so does the diff. */
+  private reviewed?: { key: string; id: string };
+  /** A decision that was asked for before its diff had come. */
+  private waiting?: { id: string; ask(review: Review): void };
+
+  constructor(private readonly shell: Shell) {
+    this.list = new List(shell, (row) => row.key);
+    this.reader = new Reader(shell);
+  }
+
+  get revealed(): boolean {
+    return this.reader.revealed;
+  }
+
+  get subject(): Subject | undefined {
+    const first = this.list.selected?.first;
+    return first?.kind === "push" ? { node: first.node, target: first.files[0]?.id ?? first.target } : undefined;
+  }
+
+  sync(): void {
+    const { rows } = this.shell.feed;
+    const { filter } = this.list;
+    if (rows !== this.listed?.rows || filter !== this.listed.filter) {
+      this.listed = { rows, filter };
+      const wanted = filter.toLowerCase();
+      const heir = (old: QueueRow, row: QueueRow): boolean => nameOf(old.first) === nameOf(row.first);
+      this.list.set(filter ? rows.filter((row) => searchTextOf(row).includes(wanted)) : [...rows], { heir });
+    }
+    const row = this.list.selected;
+    if (!row) {
+      this.reader.clear();
+      this.reader.focused = false;
+      return;
+    }
+    if (row.states.pending || row.key !== this.reviewed?.key) this.reviewed = { key: row.key, id: row.id };
+    const { id } = this.reviewed;
+    this.reader.show(row.key, id, (reveal) => this.load(id, reveal));
+
+    const { waiting, reader } = this;
+    if (!waiting || !reader.value) return;
+    this.waiting = undefined;
+    if (waiting.id === id) waiting.ask(reader.value);
+  }
+
+  private async load(id: string, reveal: boolean): Promise<Review> {
+    const [review] = await loadReviews(this.shell.client, [id], reveal);
+    if (!review) throw new EnvvError("not_found", "this request is gone");
+    return review;
+  }
+
+  outdate(): void {
+    this.reader.retry();
+  }
+
+  leave(): void {
+    this.reader.clear();
+  }
+
+  interrupt(): void {
+    this.waiting = undefined;
+  }
+
+  actions(): Actions {
+    const { shell, reader, subject } = this;
+    const row = this.list.selected;
+    const pending = row?.states.pending ?? 0;
+    const decide = (ask: (review: Review) => void) => () => {
+      // No question is asked with its diff out of sight.
+      reader.focused ||= !fitsTwoPanes(shell.size);
+      this.waiting = row && { id: row.id, ask };
+    };
+    return {
+      ...reader.actions({ ...this.list.actions(), ...((row || this.list.filter) && this.list.filterActions()) }),
+      approve: pending > 0 && decide((review) => askApproval(shell, reader, review)),
+      reject: pending > 0 && decide((review) => askRejection(shell, review)),
+      canary: pending > 1 && row?.first.kind === "push" && decide((review) => askCanary(shell, reader, review)),
+      withdraw: row?.states.approved ? () => shell.attempt(askWithdrawal(shell, row)) : false,
+      history: subject && (() => shell.showHistory(subject)),
+    };
+  }
+
+  paint(size: Size): string[] {
+    const { list, reader } = this;
+    const queue: Pane = {
+      title: () => [bold("Queue"), list.position()],
+      paint: (room) =>
+        list.vacancy(room, { value: this.shell.feed.listed }, bold("Nothing is waiting for a yes."), [
+          "A change to a node that requires approval shows up here at once. Set a secret on the ",
+          cyan("3"),
+          " Vault screen, or see the nodes on ",
+          cyan("2"),
+          ".",
+        ]) ?? list.paint(room, rowOf, { rowsEach: 2 }),
+    };
+    const row = list.selected;
+    if (!row) return titled(queue, size);
+    const listWidth = Math.min(50, Math.max(38, Math.floor(size.width / 4)));
+    return reader.paint(size, queue, listWidth, titleOf(row), (width) => surroundOf(row, reader.value, width));
+  }
+}
+
+function searchTextOf({ first }: QueueRow): string {
+  const secrets = first.secrets.map(({ name }) => name).join(" ");
+  const files = first.files.map(({ path, project }) => `${path} ${project}`).join(" ");
+  return `${nameOf(first)} ${first.id} ${first.state} ${first.kind} ${files} ${secrets}`.toLowerCase();
+}

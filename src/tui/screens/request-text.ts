@@ -1,0 +1,169 @@
+import type { Review } from "../../client/review.ts";
+import type { QueueRow, RequestView } from "../../core/api/requests.ts";
+import { ago, duration, plural, shortHash } from "../../core/format.ts";
+import { isOpen, type RequestState, type SecretChange } from "../../core/request.ts";
+import type { Surround } from "../diff-pane.ts";
+import {
+  alarm,
+  bold,
+  count,
+  cyan,
+  dim,
+  fields,
+  flow,
+  green,
+  joined,
+  line,
+  magenta,
+  red,
+  some,
+  state,
+  type Words,
+  yellow,
+} from "../text.ts";
+
+const MAX_SECRETS_IN_HEADER = 6;
+const BAR_CELLS = 10;
+
+export const nameOf = ({ node, target }: Pick<RequestView, "node" | "target">): string => `${node} ${target}`;
+
+export function titleOf({ first, size }: QueueRow): Words {
+  const where = size > 1 ? cyan(`${count(size)} hosts`) : first.node;
+  return [first.kind === "capability" && magenta("k8s "), where, " ", bold(first.target)];
+}
+
+/** A row of the queue, on two lines. */
+export function rowOf(row: QueueRow, width: number): string[] {
+  const { first } = row;
+  const lines = [green(`+${first.added}`), " ", red(`-${first.removed}`)];
+  const age = dim(duration(Date.now() - first.opened_at).padStart(4));
+  const what =
+    first.secrets.length > 0 ? secretsOf(first.secrets, 3) : dim(first.files.map(({ path }) => path).join(" "));
+  const news = [first.warning && first.state === "pending" && red("failed before"), progressOf(row)].filter(Boolean);
+  const detail = first.state === "pending" ? what : first.reason;
+  return [line(width, titleOf(row), [lines, age]), line(width, ["  ", joined([...news, detail])])];
+}
+
+function secretsOf(secrets: SecretChange[], most: number): Words {
+  const each = secrets.slice(0, most).map(({ name, from, to }) => [name, dim(` ${from ?? "new"}→${to ?? "gone"}`)]);
+  return [joined(each, ", "), secrets.length > most && ` and ${count(secrets.length - most)} more`];
+}
+
+const wordFor = (name: string, kind: RequestView["kind"]): string =>
+  name === "consumed" ? (kind === "push" ? "applied" : "issued") : name;
+
+/** Where a row stands, unless it simply waits for its first yes. */
+function progressOf({ first, size, states }: QueueRow): Words {
+  if (size > 1 && states.pending !== size) {
+    const done = Math.floor((BAR_CELLS * (states.consumed ?? 0)) / size);
+    const rollingOut = states.approved && [green("█".repeat(done)), dim("░".repeat(BAR_CELLS - done)), " "];
+    const order: RequestState[] = [
+      "failed",
+      "consumed",
+      "pending",
+      "approved",
+      "rejected",
+      "withdrawn",
+      "expired",
+      "superseded",
+    ];
+    const tally = order.map(
+      (name) => !!states[name] && state(name, `${count(states[name])} ${wordFor(name, first.kind)}`),
+    );
+    return [rollingOut || false, joined(tally, ", ")];
+  }
+  if (first.state !== "pending") return standingOf(first);
+  if (!first.reachable) return red("quorum out of reach");
+  return first.quorum > 1 && yellow(`${first.signers.length}/${first.quorum} signed`);
+}
+
+function standingOf({ state: name, kind, delivered, after, reason }: RequestView): Words {
+  if (name !== "approved") return state(name, wordFor(name, kind));
+  if (reason) return red("approved, not applied");
+  return green(`approved, ${delivered ? "applying" : after ? "after the canary" : "on its way"}`);
+}
+
+/** The header of a request, and around its diffs the name of each file and every host that a yes would cover. */
+export function surroundOf(row: QueueRow, review: Review | undefined, width: number): Surround {
+  // The hashes and paths are those that were checked against the bytes; how the request is doing is the hub's word.
+  const shown = review?.requests[0] ?? row.first;
+  const live = row.first;
+  const hosts = review?.requests ?? [];
+  const many = hosts.length > 1;
+  const [file] = shown.files;
+  const paths = new Set(hosts.flatMap(({ files }) => files.map(({ path }) => path)));
+  const signed = live.signers.length > 0 ? live.signers.join(", ") : "nobody yet";
+  const header = fields(width, [
+    [
+      "hosts",
+      many &&
+        `${some(
+          hosts.map(({ node }) => node),
+          5,
+        )}; the diff is ${shown.node}'s, and all are listed below it`,
+    ],
+    shown.files.length > 1
+      ? ["bundle", `${plural(shown.files.length, "file")}, written together`]
+      : [
+          shown.kind === "push" ? "path" : "for",
+          [
+            file?.path,
+            paths.size > 1 && yellow(" (other hosts have other paths)"),
+            dim(`  ${file?.project}, ${file?.source}`),
+          ],
+        ],
+    ["sha256", [hashesOf(shown), dim(`  request ${shown.id}`)]],
+    ["secrets", secretsOf(shown.secrets, MAX_SECRETS_IN_HEADER)],
+    [
+      shown.authors.length > 0 ? "edit by" : "opened",
+      joined([
+        some(shown.authors, 6),
+        ago(live.opened_at),
+        isOpen(live) && `lapses in ${duration(live.expires_at - Date.now())}`,
+      ]),
+    ],
+    [
+      "signed",
+      (live.quorum > 1 || live.signers.length > 0) && [
+        signed,
+        live.quorum > 1 && dim(` (${live.signers.length} of ${live.quorum})`),
+      ],
+    ],
+    [
+      "quorum",
+      live.state === "pending" &&
+        !live.reachable &&
+        red(`can't be reached: fewer than ${live.quorum} people may sign this`),
+    ],
+    ["state", (live.state !== "pending" || row.states.pending !== row.size) && progressOf(row)],
+    ["reason", live.reason && red(row.size > 1 ? `${live.node}: ${live.reason}` : live.reason)],
+    ["warning", live.warning && alarm(live.warning)],
+  ]);
+  return {
+    header: [...header, ""],
+    heading: (index) => {
+      const member = shown.files[index];
+      if (!member || shown.files.length === 1) return [];
+      return [
+        ...(index > 0 ? [""] : []),
+        ...flow(width, [bold(member.path), "  ", hashesOf(member), dim(`  ${member.source}`)]),
+      ];
+    },
+    footer: {
+      length: many ? hosts.length + 1 : 0,
+      rows: (index) => {
+        const host = hosts[index - 1];
+        if (!host) return ["", ...flow(width, bold(`A yes covers these ${count(hosts.length)} hosts, and no other`))];
+        return flow(
+          width,
+          ["  ", nameOf(host), "  ", dim(host.files.map(({ path }) => path).join(" ")), "  ", hashesOf(host)],
+          4,
+        );
+      },
+    },
+  };
+}
+
+function hashesOf({ base_sha256, sha256 }: Pick<RequestView, "base_sha256" | "sha256">): Words {
+  return [dim(`${shortHash(base_sha256)} → `), shortHash(sha256)];
+}

@@ -1,0 +1,71 @@
+import * as v from "valibot";
+import type { SetResult } from "../../core/api/vault.ts";
+import { plural } from "../../core/format.ts";
+import { ProjectName, ValueName } from "../../core/names.ts";
+import { meantValue } from "../../core/secret-value.ts";
+import { Prompt } from "../dialog.ts";
+import type { Shell } from "../screen.ts";
+import { dim, green, red, some, type Words, yellow } from "../text.ts";
+
+const MAX_TARGETS_LISTED = 5;
+
+/** Asks for the project, offering the selected one, then for the name, and then for the value. */
+export function addSecret(shell: Shell, selected = ""): void {
+  askName(shell, "Project", ProjectName, selected, (project) =>
+    askName(shell, "Name", ValueName, "", (name) => shell.attempt(setSecret(shell, project, name))),
+  );
+}
+
+function askName(
+  shell: Shell,
+  label: string,
+  schema: v.GenericSchema<string>,
+  value: string,
+  next: (name: string) => void,
+  problem?: string,
+): void {
+  const submit = (text: string): void => {
+    const { issues } = v.safeParse(schema, text.trim());
+    if (issues) askName(shell, label, schema, text, next, issues[0].message);
+    else next(text.trim());
+  };
+  shell.ask(new Prompt({ title: "Add a secret", body: [problem && red(problem)], label, value, submit }));
+}
+
+/** Shows which targets a new value will change, and takes it at a hidden prompt. */
+export async function setSecret(shell: Shell, project: string, name: string, plain = false): Promise<Words> {
+  const { exists, files, targets } = await shell.client.call("secret/where", { project, name });
+  const listed = targets
+    .slice(0, MAX_TARGETS_LISTED)
+    .map(({ node, target, path }): Words => [`  ${node} ${target}  `, dim(path)]);
+  const body: Words[] = [
+    targets.length > 0
+      ? yellow(`It will change ${plural(targets.length, "target")}:`)
+      : "No target uses it, so no host will change.",
+    ...listed,
+    targets.length > listed.length && `  and ${targets.length - listed.length} more`,
+    files.length > 0 && dim(`Templates that use it: ${some(files, 5)}`),
+  ];
+  const submit = (text: string): void => {
+    if (!text.trim()) {
+      shell.say("Nothing was typed, so nothing was set.");
+      return;
+    }
+    const values = [{ name, plain, base64: meantValue(Buffer.from(text), name).toString("base64") }];
+    shell.attempt(
+      shell.client.call("secret/set", { project, values, only_new: !exists }).then((result) => outcomeOf(name, result)),
+    );
+  };
+  const title = `${exists ? "Replace" : "Set"} ${name} in ${project}`;
+  shell.ask(new Prompt({ title, body, label: plain ? "Plain value" : "Value", hidden: !plain, commits: true, submit }));
+  return undefined;
+}
+
+function outcomeOf(name: string, { unchanged, effect }: SetResult): Words {
+  if (unchanged.length > 0) return `${name} already has that value.`;
+  return [
+    green(`Set ${name}.`),
+    !!effect?.pushed && ` Pushing to ${plural(effect.pushed, "target")}.`,
+    !!effect?.held && ` ${plural(effect.held, "push", "pushes")} held for a yes, in Approvals.`,
+  ];
+}
