@@ -1,7 +1,8 @@
 import { Composer, type Document, isAlias, isMap, isScalar, Lexer, type ParsedNode, Parser, type Scalar } from "yaml";
-import { type ImportEntry, NOT_FLAT, NULL_VALUE, type Refuse } from "./import-entry.ts";
+import { type ImportEntry, matchAt, NOT_FLAT, NULL_VALUE, type Refuse } from "./import-entry.ts";
 
 const STRING_TAG = "tag:yaml.org,2002:str";
+const TIGHT_COMMENT = /[ \t]*#\S/y;
 const QUOTE_IT = "put the value in quotes";
 /** Well past what a flat mapping needs. It stops a deep file before the library recurses into it. */
 const MAX_DEPTH = 8;
@@ -34,6 +35,9 @@ export function* readYaml(text: string, refuse: Refuse): Iterable<ImportEntry> {
     const offset = key?.range[0] ?? contents.range[0];
     const entry = { name: textOf(key, offset), value: textOf(value, offset), offset };
     if (isPlain(value) && !value.tag && /^(?:~|null|Null|NULL)$/.test(entry.value)) refuse(offset, NULL_VALUE);
+    if (isPlain(value) && isEmpty(value) && matchAt(TIGHT_COMMENT, text, value.range[0])) {
+      refuse(offset, "a value starts with #, which makes a YAML comment", QUOTE_IT);
+    }
     yield entry;
   }
 }

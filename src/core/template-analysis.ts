@@ -84,7 +84,7 @@ export function analyse(root: Part[]): Analysis {
       if (elseTemplates) visitBlock(elseTemplates, depth + 1);
       current = analysed;
       if (part instanceof AssignTag || part instanceof CaptureTag) {
-        for (const { content } of part.localScope()) bind(content);
+        for (const name of part.localScope()) bind(typeof name === "string" ? name : name.content);
       }
     }
     for (const name of added) locals.delete(name);

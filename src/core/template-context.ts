@@ -54,7 +54,7 @@ export class RenderContext extends Context {
     readonly values: Lookup,
     node: Record<string, string>,
   ) {
-    const memoryLimit = { use: (count: number) => count > 0 && this.spend(count / 8) };
+    const memoryLimit = { use: (count: number) => this.allocate(count) };
     const renderLimit = { check: () => this.spend(1) };
     super({ node }, liquid.options, { sync: true }, { liquid, memoryLimit, renderLimit } as never);
   }
@@ -63,6 +63,12 @@ export class RenderContext extends Context {
     this.steps += steps;
     if (this.steps <= MAX_RENDER_STEPS) return;
     throw new EnvvError("too_large", `rendering is over the limit of ${MAX_RENDER_STEPS} steps`, "shorten the loops");
+  }
+
+  /** Liquid asks before it makes a text or a list. Only a range with an end that is no number asks for NaN. */
+  private allocate(count: number): void {
+    if (Number.isNaN(count)) throw new EnvvError("invalid", "a range takes only numbers");
+    if (count > 0) this.spend(count / 8);
   }
 
   /** True if the template itself has given this name a meaning, by now. */
