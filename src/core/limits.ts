@@ -30,6 +30,8 @@ export const MAX_IMPORT_VALUES = 100_000;
 
 /** Liquid's parser slows down faster than a template grows past this many `{{ }}` and `{% %}`. */
 export const MAX_TEMPLATE_TAGS = 10_000;
+/** All that stands inside those tags: parsing it costs far more than copying the text between them. */
+export const MAX_TEMPLATE_CODE_BYTES = 256 * KiB;
 export const MAX_TEMPLATE_DEPTH = 32;
 /** A render runs on the hub's event loop. Work is counted, not timed, so that a busy hub gives the same answer. */
 export const MAX_RENDER_STEPS = 200_000;

@@ -3,7 +3,9 @@ import {
   type Emitter,
   LiquidError,
   Output,
+  Parser,
   type Template as Part,
+  Tokenizer,
   TypeGuards,
   toValueSync,
 } from "liquidjs";
@@ -11,11 +13,14 @@ import type { Content } from "./content.ts";
 import { ContentWriter } from "./content-writer.ts";
 import { EnvvError } from "./errors.ts";
 import { encode, FILTERS, secretEncodings } from "./filters.ts";
-import { MAX_FILE_BYTES, MAX_TEMPLATE_TAGS, tooLarge } from "./limits.ts";
+import { MAX_FILE_BYTES, MAX_TEMPLATE_CODE_BYTES, MAX_TEMPLATE_TAGS, tooLarge } from "./limits.ts";
 import { lineAt } from "./line-number.ts";
 import { type Analysed, analyse, SourceError } from "./template-analysis.ts";
 import { type Lookup, RenderContext, textOf, weightOf } from "./template-context.ts";
 import { liquid, TAGS } from "./template-engine.ts";
+
+/** Liquid finds out that a name is missing by throwing, which is slow. */
+const DEFAULT_STEPS = 16;
 
 export interface Template {
   name: string;
@@ -33,13 +38,23 @@ export function compileTemplate(name: string, source: string): Template {
     throw new EnvvError("too_large", `the template ${name} is over the limit of ${MAX_TEMPLATE_TAGS} tags`);
   }
   try {
-    const parts = liquid.parse(source);
+    const parts = parse(source);
     const { names, nodeNames, parts: analysed } = analyse(parts);
     analysed.forEach(adapt);
     return { name, source, names, nodeNames, parts };
   } catch (error) {
     throw explain(name, source, error);
   }
+}
+
+function parse(source: string): Part[] {
+  const tokens = new Tokenizer(source, liquid.options.operators).readTopLevelTokens(liquid.options);
+  let code = 0;
+  for (const token of tokens.filter(TypeGuards.isDelimitedToken)) {
+    code += Buffer.byteLength(token.getText());
+    if (code > MAX_TEMPLATE_CODE_BYTES) throw tooLarge("the text inside the tags", MAX_TEMPLATE_CODE_BYTES);
+  }
+  return new Parser(liquid).parseTokens(tokens);
 }
 
 /** `node` holds the node's `name` and its plain values. The same arguments always give the same result. */
@@ -69,13 +84,12 @@ class FileEmitter extends ContentWriter implements Emitter {
 
 /** Makes a parsed part pay for its work, lets `default` stand in for a missing name, and takes over whole outputs. */
 function adapt({ part, values, tokens }: Analysed): void {
-  for (const value of values) {
-    if (value.filters[0]?.name !== "default") continue;
+  const defaulted = values.filter((value) => value.filters[0]?.name === "default");
+  for (const value of defaulted) {
     const evaluate = value.value.bind(value);
     value.value = (context) => evaluate(context, true);
   }
-  const text = part.token.getText();
-  const cost = tokens + weightOf(text);
+  const cost = tokens + weightOf(part.token.getText()) + defaulted.length * DEFAULT_STEPS;
   const render = part.render.bind(part);
   const writeWhole = part instanceof Output ? wholeOutput(part) : undefined;
   part.render = (context: Context, emitter: Emitter) => {

@@ -16,13 +16,7 @@ const example = (name, values, node) =>
 
 /** Many awkward texts in a few values, so that one start of a program checks them all. */
 const awkwardValues = (banned) =>
-  Array.from({ length: 8 }, (_, index) =>
-    fc
-      .sample(awkwardText, 8 * 8)
-      .slice(index * 8, index * 8 + 8)
-      .join("")
-      .replace(banned, ""),
-  );
+  fc.sample(fc.array(awkwardText, { minLength: 12 }), 8).map((texts) => texts.join("").replace(banned, ""));
 
 function start(program, args) {
   const child = spawn(which(program), args, { stdio: ["ignore", "ignore", "inherit"] });
@@ -104,7 +98,10 @@ describe.skipIf(lacks("haproxy"))("HAProxy", () => {
 describe.skipIf(lacks("postgres"))("PostgreSQL", () => {
   function setting(config, name) {
     write("postgresql.conf", config);
-    return execFileSync(which("postgres"), ["-C", name, "-D", folder], { encoding: "utf8" }).slice(0, -1);
+    return execFileSync(which("postgres"), ["-C", name, "-D", folder], { encoding: "utf8", stdio: "pipe" }).slice(
+      0,
+      -1,
+    );
   }
 
   test("the example gives the password to a standby only", () => {

@@ -82,6 +82,7 @@ test.each([
   ["a.json", '\n["hunter2"]', "one object"],
   ["a.yaml", "A: 1\nA: hunter2", "A has a different value on line 1"],
   ["a.yaml", "A: 1\nB: [hunter2]", "a list or a mapping"],
+  ["a.yaml", "A: 1\nB:\u00a0hunter2\nC: 3", "a plain space after the colon"],
   ["a.yaml", "A: 1\nB: ~", "null is not a value"],
   ["a.yaml", "A: 1\nB: !hunter2", "YAML tag"],
   ["a.yaml", "A: 1\nB: &hunter2", "YAML anchor"],

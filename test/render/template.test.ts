@@ -133,6 +133,7 @@ describe("limits", () => {
   test.each([
     ["bytes", "a".repeat((2 << 20) + 1), "limit of 2 MiB"],
     ["tags", "{{ A }}".repeat(10_001), "limit of 10000 tags"],
+    ["filters", `{{ A${" | json".repeat(40_000)} }}`, "limit of 256 KiB"],
     ["blocks", "{% if true %}".repeat(33) + "{% endif %}".repeat(33), "limit of 32"],
     ["brackets", `{{ ${"a[".repeat(20_000)} }}`, "nests too deeply"],
   ])("a template with too many %s is refused", (_, source, reason) => {
