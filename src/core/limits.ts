@@ -98,8 +98,8 @@ export const WEBHOOK_KEEP_ALIVE_MS = 2 * MINUTE;
 export const MAX_WEBHOOK_CONNECTIONS = 1024;
 /** The text of the tokens whose signature check is remembered: about a thousand of them. */
 export const TOKEN_CACHE_BYTES = 1 * MiB;
-/** What the API server takes in one request. */
-export const MAX_MANIFEST_BYTES = 3 * MiB;
+/** Far past any real workload, and about a second of parsing YAML. */
+export const MAX_MANIFEST_BYTES = 1 * MiB;
 export const CLUSTER_CALL_MS = 30 * SECOND;
 /** A watch is renewed this often, which bounds how long a silent stall can hide a change. */
 export const WATCH_LIFE_MS = 30 * SECOND;

@@ -31,7 +31,8 @@ export interface Workload {
 }
 
 /** The workloads among a manifest's YAML or JSON documents and lists. Other objects are passed over. */
-export function readWorkloads(text: string): Workload[] {
+export function readWorkloads(manifest: string): Workload[] {
+  const text = manifest.replace(/\r\n?/g, "\n");
   const options = {
     version: "1.1",
     customTags: kubectlTags,

@@ -31,7 +31,7 @@ describe("envv cap inspect", () => {
     const stale = token({ id: "\u001b[2J", expires_at: 5, scopes: [SCOPES[0]] });
     const { code, stdout } = await envv(["cap", "inspect", "-"], { input: JSON.stringify(pod(stale)) });
     expect(code).toBe(5);
-    expect(stdout).toMatch(/^Pod app: denied\n( {2}\d .*\n){8}$/);
+    expect(stdout).toMatch(/^Pod app: fails\n( {2}\d .*\n){8}$/);
     expect(stdout).toMatch(/3 {2}Token +passed +␛\[2J is well formed/);
     expect(stdout).toMatch(/6 {2}Validity +failed +capability token has expired: it ended at 1970-01-01T00:00:05Z/);
     expect(stdout).toMatch(/8 {2}Scopes +failed +.*"resource:receipts\/\*:read"/);
@@ -72,7 +72,7 @@ describe("envv cap inspect", () => {
 
 test("a manifest is read as kubectl reads it", () => {
   const [{ pod }] = readWorkloads(
-    "kind: Pod\nx: &x { mode: 0400 }\nspec: { <<: *x, day: 2027-01-02, at: 12:30, flag: yes, list: [., e2, 0.5] }",
+    "kind: Pod\rx: &x { mode: 0400 }\r\nspec: { <<: *x, day: 2027-01-02, at: 12:30, flag: yes, list: [., e2, 0.5] }",
   );
   expect(pod.spec).toEqual({ mode: 256, day: "2027-01-02", at: "12:30", flag: true, list: [".", "e2", 0.5] });
 });

@@ -1,12 +1,21 @@
 import { once } from "node:events";
-import { mkdirSync, mkdtempSync, renameSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import {
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { request } from "node:http";
 import { connect } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import * as tls from "node:tls";
-import { pathToFileURL } from "node:url";
+import { fileURLToPath } from "node:url";
 import { afterAll, describe, expect, onTestFinished, test } from "vitest";
 import { selfSignedCertificate } from "../../src/core/certificate.ts";
 import { MAX_REVIEW_BYTES } from "../../src/core/limits.ts";
@@ -114,20 +123,16 @@ describe("envv webhook", () => {
   });
 
   test("loads neither LevelDB nor Ink", async () => {
-    const hooks = join(folder, "hooks.mjs");
-    writeFileSync(
-      hooks,
-      `export async function load(url, context, next) {
-        const loaded = await next(url, context);
-        const heavy = /[/](classic-)?level[/]/.test(url) || String(loaded.source).includes("ink-box");
-        if (heavy) throw new Error("loaded " + url);
-        return loaded;
-      }`,
-    );
-    const preload = join(folder, "preload.cjs");
-    writeFileSync(preload, `require("node:module").register(${JSON.stringify(pathToFileURL(hooks))});`);
-    const webhook = await started({ ...FLOOR_ENV, NODE_OPTIONS: `--import ${pathToFileURL(preload)}` });
+    // V8's coverage names every script that ran, whichever loader brought it in.
+    const coverage = join(folder, "coverage");
+    const webhook = await started({ ...FLOOR_ENV, NODE_V8_COVERAGE: coverage });
     expect((await answer(webhook, review(pod(token())))).allowed).toBe(true);
+    await webhook.stop();
+    const { result } = JSON.parse(readFileSync(join(coverage, readdirSync(coverage)[0]), "utf8"));
+    const files = result.filter(({ url }) => url.startsWith("file:")).map(({ url }) => fileURLToPath(url));
+    const holding = (mark) => files.filter((file) => readFileSync(file, "utf8").includes(mark));
+    expect(holding("webhook denies admission")).toHaveLength(1);
+    expect([...holding("ink-box"), ...holding("LEVEL_DATABASE_NOT_OPEN")]).toEqual([]);
   });
 
   test("serves a rotated certificate without a restart, keeps the old through a bad pair, and needs TLS 1.2", async () => {

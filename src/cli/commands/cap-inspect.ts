@@ -1,3 +1,4 @@
+import { isUtf8 } from "node:buffer";
 import { type Command, Option } from "commander";
 import { EnvvError, exitCodeOf } from "../../core/errors.ts";
 import type { FloorOptions } from "../../core/floor.ts";
@@ -33,7 +34,8 @@ async function run(file: string, options: FloorOptions & { namespace?: string; o
   ]);
   const floor = floorFrom(options, process.env);
   const bytes = await readInput(file, MAX_MANIFEST_BYTES);
-  if (bytes.includes(0)) throw new EnvvError("invalid", `${file} is not UTF-8 text`, "save it as UTF-8");
+  if (!isUtf8(bytes) || bytes.includes(0))
+    throw new EnvvError("invalid", `${file} is not UTF-8 text`, "save it as UTF-8");
   const inspections = inspect(new TextDecoder().decode(bytes), { ...options, floor, now: Date.now() });
   print(inspections, () => inspections.flatMap(linesOf));
   if (floor.trustedKeys.size === 0 || floor.requiredScopes.length === 0) {
@@ -44,7 +46,7 @@ async function run(file: string, options: FloorOptions & { namespace?: string; o
 
 function linesOf({ of, passed, steps }: Inspection): Text[] {
   return [
-    styled("bold", `${of}: ${passed ? "passes" : "denied"}`),
+    styled("bold", `${of}: ${passed ? "passes" : "fails"}`),
     ...steps.map(({ step, name, result, why }) => [
       `  ${step}  ${name.padEnd(17)}`,
       styled(STYLES[result], result.padEnd(9)),
