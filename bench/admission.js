@@ -24,6 +24,7 @@ const HOST = "chio-admission-controller.chio-system.svc";
 
 const run = promisify(execFile);
 const launcher = fileURLToPath(new URL("../bin/envv.js", import.meta.url));
+const PATH = `${fileURLToPath(new URL("../.tools/bin", import.meta.url))}:${process.env.PATH}`;
 const folder = mkdtempSync(join(tmpdir(), "envv-bench-"));
 const children = [];
 process.on("exit", () => {
@@ -163,7 +164,7 @@ async function serve(name, path, tokenOf, command) {
   const { port } = probe.address();
   await once(probe.close(), "close");
   const { args, env } = command(port);
-  const child = spawn("taskset", ["-c", "0", ...args], { env: { PATH: process.env.PATH, ...env }, stdio: "ignore" });
+  const child = spawn("taskset", ["-c", "0", ...args], { env: { PATH, ...env }, stdio: "ignore" });
   children.push(child);
   const url = `https://127.0.0.1:${port}${path}`;
   const admits = async (token) => {

@@ -1,9 +1,12 @@
 import type { IncomingMessage } from "node:http";
-import { Agent, type RequestOptions, request } from "node:https";
+import { request } from "node:https";
 import { text } from "node:stream/consumers";
 import { SYSTEM_NAMESPACE } from "../core/chio-names.ts";
 import { asEnvvError, EnvvError, type ErrorCode } from "../core/errors.ts";
 import { CLUSTER_CALL_MS } from "../core/limits.ts";
+import { type Access, kubeconfigAccess, podAccess } from "./cluster-access.ts";
+
+const ACCOUNT_FOLDER = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 export interface ClusterObject {
   metadata: { name: string; namespace?: string; uid: string; resourceVersion: string; generation?: number };
@@ -31,31 +34,18 @@ const CODES: Record<number, ErrorCode> = {
 };
 
 /** The cluster that `KUBECONFIG` names, or that this pod runs in. A personal `~/.kube/config` is never picked up. */
-export async function configuredCluster(): Promise<Cluster | undefined> {
-  const { KUBECONFIG, KUBERNETES_SERVICE_HOST, POD_NAMESPACE } = process.env;
-  if (!KUBECONFIG && !KUBERNETES_SERVICE_HOST) return undefined;
-  // The package's index brings every API group's generated client, and triples the memory used.
-  const { KubeConfig } = await import("@kubernetes/client-node/dist/config.js");
-  const config = new KubeConfig();
-  try {
-    if (KUBECONFIG) config.loadFromDefault();
-    else config.loadFromCluster();
-  } catch (error) {
-    // A YAML error goes on to quote the file, credentials included.
-    throw new EnvvError("invalid", `can't read KUBECONFIG: ${asEnvvError(error).message.split("\n")[0]}`);
-  }
-  const current = config.getCurrentCluster();
-  if (!current) throw new EnvvError("invalid", "KUBECONFIG has no current cluster", "run kubectl config use-context");
-  const { server, proxyUrl } = current;
-  const agent = new Agent({ keepAlive: true });
+export async function configuredCluster(accountFolder = ACCOUNT_FOLDER): Promise<Cluster | undefined> {
+  const { KUBECONFIG, KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port = "443" } = process.env;
+  if (KUBECONFIG) return clusterAt(await kubeconfigAccess());
+  return host ? clusterAt(await podAccess(host, port, accountFolder)) : undefined;
+}
 
+function clusterAt(access: Access): Cluster {
   async function open(method: string, path: string, signal: AbortSignal, body?: object): Promise<IncomingMessage> {
-    const options: RequestOptions = { method, signal, headers: { "content-type": contentType(method, body) } };
-    await config.applyToHTTPSOptions(options);
-    // The library makes a new agent for each call, which would mean a TLS handshake for each.
-    if (!proxyUrl) options.agent = agent;
+    const options = { ...(await access.options()), method, signal };
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
-      request(server.replace(/\/$/, "") + path, options, resolve)
+      request(access.server + path, options, resolve)
+        .setHeader("content-type", contentType(method, body))
         .on("error", reject)
         .end(body && JSON.stringify(body));
     });
@@ -67,7 +57,7 @@ export async function configuredCluster(): Promise<Cluster | undefined> {
   }
 
   return {
-    namespace: POD_NAMESPACE || (!KUBECONFIG && config.contexts[0]?.namespace) || SYSTEM_NAMESPACE,
+    namespace: process.env.POD_NAMESPACE || access.namespace || SYSTEM_NAMESPACE,
     call: (method, path, body) =>
       open(method, path, AbortSignal.timeout(CLUSTER_CALL_MS), body).then(text).then(JSON.parse).catch(unreachable),
     stream: (path, signal) => open("GET", path, signal).catch(unreachable),

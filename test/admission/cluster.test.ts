@@ -1,10 +1,11 @@
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { get } from "node:https";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { CAPABILITY_ID, CAPABILITY_TOKEN, ENFORCE, GOVERNED, HELD, INJECT } from "../../src/core/chio-names.ts";
 import { containerEntries } from "../../src/core/containers.ts";
+import { configuredCluster } from "../../src/webhook/cluster.ts";
 import { CONTROL_PLANE, startControlPlane } from "../support/control-plane.ts";
 import { lacks, root } from "../support/programs.ts";
 import { startWebhook } from "../support/webhook.ts";
@@ -246,6 +247,26 @@ describe.skipIf(lacks(...CONTROL_PLANE))("on a real API server", () => {
     await soon(
       async () => (await cluster.must("GET", `${pods("payments")}?labelSelector=job-name=held`)).items,
     ).toHaveLength(1);
+  });
+
+  test("in a pod, the cluster is reached with the mounted ServiceAccount, whose token may rotate", async () => {
+    const mount = (name, content) => writeFileSync(join(cluster.folder, name), content);
+    mount("ca.crt", readFileSync(join(cluster.folder, "api.crt")));
+    mount("namespace", "elsewhere");
+    mount("token", "stale");
+    vi.stubEnv("KUBECONFIG", "");
+    vi.stubEnv("POD_NAMESPACE", "");
+    vi.stubEnv("KUBERNETES_SERVICE_HOST", "127.0.0.1");
+    vi.stubEnv("KUBERNETES_SERVICE_PORT", new URL(cluster.server).port);
+    onTestFinished(() => vi.unstubAllEnvs());
+    const inPod = await configuredCluster(cluster.folder);
+    expect(inPod.namespace).toBe("elsewhere");
+    await expect(inPod.call("GET", policies("payments"))).rejects.toMatchObject({ code: "denied" });
+    mount("token", JSON.parse(readFileSync(installed.env.KUBECONFIG, "utf8")).users[0].user.token);
+    expect((await inPod.call("GET", policies("payments"))).kind).toBe("ChioPolicyList");
+    await expect(configuredCluster(join(cluster.folder, "absent"))).rejects.toThrow(
+      "can't read the pod's ServiceAccount",
+    );
   });
 
   test("a webhook that may not list the policies is not ready, and denies with that reason", async () => {
