@@ -5,7 +5,10 @@ import { HubUrl } from "../core/join-token.ts";
 import { HOOK_MS, MAX_HOOK_MS, MAX_QUORUM, MAX_TARGETS, SECOND } from "../core/limits.ts";
 import { FileName, ProjectName, TargetName, ValueName } from "../core/names.ts";
 
-const Text = v.pipe(v.string("expected text in quotes"), v.excludes("\0", "it can't hold a NUL character"));
+const Text = v.pipe(
+  v.string("expected text in quotes"),
+  v.regex(/^[^\0\xa0]*$/, "it holds a no-break space or a NUL; type it again"),
+);
 const Flag = v.optional(v.boolean("expected true or false, without quotes"), false);
 
 const Path = v.pipe(

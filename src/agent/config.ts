@@ -42,9 +42,10 @@ export function loadConfig(path: string): Config {
     },
     "name a node's config with --config; docs/hosts.md shows how to write one",
   );
+  // TOML keeps a CR inside a command of several lines, where the shell would take it for part of a word.
   let text: string;
   try {
-    text = new TextDecoder("utf-8", { fatal: true }).decode(bytes);
+    text = new TextDecoder("utf-8", { fatal: true }).decode(bytes).replaceAll("\r\n", "\n");
   } catch {
     throw new EnvvError("invalid", `${path} is not UTF-8 text`, "save it as UTF-8");
   }

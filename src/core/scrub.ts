@@ -20,7 +20,7 @@ const PLAIN_WORDS = new Set(
 
 const WORD = /[A-Za-z0-9]+/g;
 /** What may be a secret in another spelling: escapes, anything but ASCII, and words that read like hex or base64. */
-const ENCODED = /\\[xuU0-7][0-9A-Fa-f]+|%[0-9A-Fa-f]{2}|&#\w+|[^\0-\x7f‘’“”]+|\b(?=\w*(?:\d|[a-z][A-Z]))\w{6,}/g;
+const ENCODED = /\w*(?:\\[xuU0-7]|%[0-9A-Fa-f]{2}|&#|[^\s\p{ASCII}‘’“”])\w*|\b(?=\w*(?:\d|[a-z][A-Z]))\w{6,}/gu;
 
 /**
  * A hook's output on one line, with `***` for every piece of `files`, all of whose content is presumed secret.
@@ -55,7 +55,7 @@ export function scrub(output: string, files: readonly Buffer[], paths: readonly 
     if (line === 0 || files.some((file) => hasLine(file, line))) mark(place, 0);
   }
 
-  const marked = output.replace(/./gs, (character, at) => (hidden[at] ? "\ufffd" : character));
+  const marked = output.replace(/\S/g, (character, at) => (hidden[at] ? "\ufffd" : character));
   const masked = marked.replace(/\ufffd(?:[^\S\n]*\ufffd)*/g, "***").trim();
   return visible(masked.replace(/\s*\n\s*/g, " | ").replace(/\s+/g, " "));
 }

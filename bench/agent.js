@@ -1,0 +1,186 @@
+// The agent beside Vault Agent: from an edit or a yes to the file on the host, a run to the end, and memory.
+// `node bench/agent.js 1000` makes fewer applies than 10,000 for the last table.
+import { mkdirSync, mkdtempSync, readFileSync, watch, writeFileSync } from "node:fs";
+import { request } from "node:http";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { stringify } from "smol-toml";
+import * as bench from "./support.js";
+
+const APPLIES = Number(process.argv[2] ?? 10_000);
+const CASES = [
+  { name: "one small file", files: 1, padding: 0, runs: 200 },
+  { name: "a 2 MiB file", files: 1, padding: 2 * 2 ** 20 - 100, runs: 20 },
+  { name: "256 files", files: 256, padding: 0, runs: 20 },
+];
+
+const hub = await bench.startEnvv();
+const vault = await bench.startVault();
+const base64 = (text) => Buffer.from(text).toString("base64");
+const paddingOf = (bytes) => "# a line of configuration that stays the same from edit to edit\n".repeat(bytes / 64);
+const residentMb = (pid) => /VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1] / 1024;
+
+function call(route, body) {
+  return new Promise((resolve, reject) => {
+    const options = {
+      socketPath: hub.socket,
+      method: "POST",
+      path: `/v1/${route}`,
+      headers: { "content-type": "application/json" },
+    };
+    const sent = request(options, async (response) => {
+      const text = Buffer.concat(await response.toArray()).toString();
+      if (response.statusCode === 200) resolve(JSON.parse(text));
+      else reject(new Error(`${route}: ${text}`));
+    });
+    sent.on("error", reject).end(JSON.stringify(body));
+  });
+}
+
+/** A folder of `count` files. `holding(value)` resolves as soon as every one of them starts with the value. */
+function folderOf(count) {
+  const dir = mkdtempSync(join(hub.dir, "host-"));
+  const folder = join(dir, "files");
+  mkdirSync(folder);
+  const names = Array.from({ length: count }, (_, index) => `f${index}`);
+  const holding = (value) =>
+    new Promise((resolve) => {
+      const missing = new Set(names);
+      const watcher = watch(folder, (_event, name) => {
+        const at = performance.now();
+        if (!missing.has(name) || !readFileSync(join(folder, name), "latin1").startsWith(`${value}\n`)) return;
+        missing.delete(name);
+        if (missing.size > 0) return;
+        watcher.close();
+        resolve(at);
+      });
+    });
+  return { dir, paths: names.map((name) => join(folder, name)), holding };
+}
+
+let serial = 0;
+
+async function envvHost({ files, padding }, approval) {
+  const { dir, paths, holding } = folderOf(files);
+  const node = `n${serial++}`;
+  const edit = (value) => call("secret/set", { project: node, values: [{ name: "V", base64: base64(value) }] });
+  const pending = async () => (await call("request/ls", {})).filter((open) => open.node === node);
+  await edit("first");
+  await call("file/set", { project: node, name: "f", base64: base64(`{{ V }}\n${paddingOf(padding)}`) });
+  const config = join(dir, "node.toml");
+  const target = paths.map((path, index) => ({ id: `t${index}`, path, project: node, file: "f", apply: true }));
+  writeFileSync(config, stringify({ state_dir: join(dir, "state"), target }));
+  for (const path of paths) writeFileSync(path, `first\n${paddingOf(padding)}`);
+  const { token } = await call("node/token", { node, projects: [node], approval });
+  hub.envv(["node", "enroll", "-", "--config", config], token);
+  const args = [bench.launcher, "node", "run", "--config", config];
+  const settled = () =>
+    bench.until("the node", async () => (await call("node/show", { node })).counts.in_sync === files, { everyMs: 2 });
+  return {
+    holding,
+    settled,
+    start: () => bench.start(process.execPath, args),
+    once: () => bench.run(process.execPath, [...args, "--once"]),
+    /** Does what is not timed, and returns what is. */
+    async prepare(value) {
+      if (approval === "none") return () => edit(value);
+      await edit(value);
+      await bench.until("the requests", async () => (await pending()).length === files, { everyMs: 2 });
+      const approvals = (await pending()).map(({ id }) => ({ id, sig: null }));
+      await sleep(20);
+      return () => call("request/approve", { approvals });
+    },
+  };
+}
+
+/** Vault Agent polls a KV secret. A second is the interval that its templates keep to; a token file is its quickest login. */
+async function vaultHost({ files, padding }) {
+  const { dir, paths, holding } = folderOf(files);
+  const secret = `secret/data/n${serial++}`;
+  const edit = (value) => vault.api(secret, { data: { V: value } });
+  await edit("first");
+  const source = join(dir, "template");
+  writeFileSync(source, `{{ with secret "${secret}" }}{{ .Data.data.V }}{{ end }}\n${paddingOf(padding)}`);
+  writeFileSync(join(dir, "token"), vault.token);
+  const config = [
+    `vault { address = "${vault.url}" }`,
+    `auto_auth {\n method "token_file" {\n config = { token_file_path = "${join(dir, "token")}" }\n }\n}`,
+    `template_config { static_secret_render_interval = "${process.env.VAULT_RENDER_INTERVAL ?? "1s"}" }`,
+    ...paths.map((path) => `template {\n source = "${source}"\n destination = "${path}"\n}`),
+  ];
+  writeFileSync(join(dir, "agent.hcl"), config.join("\n"));
+  const args = ["agent", `-config=${join(dir, "agent.hcl")}`, "-log-level=error"];
+  return {
+    holding,
+    settled: () => bench.until("Vault Agent", () => paths.every((path) => readFileSync(path).length > 0)),
+    start: () => bench.start(vault.program, args, { env: vault.env }),
+    once: () => bench.run(vault.program, [...args, "-exit-after-auth"], { env: vault.env }),
+    prepare: async (value) => () => edit(value),
+  };
+}
+
+/** Times from the call's start until the last file is in place. Edits come at even steps through `spreadMs`. */
+async function latencies(host, runs, spreadMs) {
+  const samples = [];
+  for (let run = -2; run < runs; run++) {
+    await host.settled();
+    const value = `value-${serial++}`;
+    const act = await host.prepare(value);
+    await sleep(((Math.max(run, 0) + 0.5) / runs) * spreadMs);
+    const written = host.holding(value);
+    const start = performance.now();
+    await act();
+    const end = await written;
+    if (run >= 0) samples.push(end - start);
+  }
+  return samples;
+}
+
+async function measure(host, runs, spreadMs) {
+  const agent = host.start();
+  await host.settled();
+  await sleep(2000);
+  const idle = residentMb(agent.pid);
+  const samples = await latencies(host, runs, spreadMs);
+  await agent.stop();
+  return { idle, cell: `${bench.summary(samples)}, p99 ${bench.figure(bench.percentile(samples, 99))}` };
+}
+
+const mb = (value) => `${bench.figure(value)} MB`;
+const [delays, runs, memory] = [[], [], []];
+for (const shape of CASES) {
+  const [free, held] = [await envvHost(shape, "none"), await envvHost(shape, "required")];
+  const peer = vault && (await vaultHost(shape));
+  const [edit, yes] = [await measure(free, shape.runs, 40), await measure(held, shape.runs, 0)];
+  const theirs = peer && (await measure(peer, Math.min(shape.runs, 30), 1000));
+  delays.push([shape.name, edit.cell, yes.cell, theirs?.cell ?? "-"]);
+  memory.push([shape.name, mb(edit.idle), theirs ? mb(theirs.idle) : "-"]);
+  const [ours, other] = await bench.timeInTurns(peer ? [free.once, peer.once] : [free.once], { runs: 15 });
+  runs.push([shape.name, bench.summary(ours), other ? bench.summary(other) : "-"]);
+}
+
+console.log(
+  "Medians (p10–p90). Vault has Raft storage and no TLS; its agent has a token file and renders every second.\n",
+);
+bench.printTable(
+  ["To the file on the host", "envv, from an edit", "envv, from a yes", "Vault Agent, from an edit"],
+  delays,
+);
+console.log();
+bench.printTable(["Whole process, in sync", "`envv node run --once`", "`vault agent -exit-after-auth`"], runs);
+console.log();
+bench.printTable(["Resident memory, idle", "envv", "Vault Agent"], memory);
+
+const host = await envvHost(CASES[0], "none");
+const agent = host.start();
+await host.settled();
+const growth = [];
+for (let done = 1; done <= APPLIES; done++) {
+  const written = host.holding(`value-${done}`);
+  await (await host.prepare(`value-${done}`))();
+  await written;
+  if (done % Math.ceil(APPLIES / 5) === 0) growth.push([done.toLocaleString("en-US"), mb(residentMb(agent.pid))]);
+}
+console.log();
+bench.printTable(["Applies", "envv's resident memory"], growth);
+process.exit(0);

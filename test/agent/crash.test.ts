@@ -1,0 +1,97 @@
+import { appendFileSync, readdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { addHost } from "../support/host.ts";
+import { changeOf, pushOf, startScriptedHub } from "./scripted-hub.ts";
+
+let hub;
+beforeAll(async () => {
+  hub = await startScriptedHub();
+});
+afterAll(() => hub.stop());
+
+const preload = `--require ${JSON.stringify(join(import.meta.dirname, "kill-at.cjs"))}`;
+const pair = (host) => `${host.read("crt")} ${host.read("key")}`;
+
+/** A host whose service has the old pair loaded, with an approved push of the new pair on offer. */
+async function rotating(hooksOf, name = "web-1") {
+  const targets = (host) => [
+    { id: "crt", bundle: "tls", require_approval: true, reload: host.note("crt", "key"), ...hooksOf(host) },
+    { id: "key", bundle: "tls" },
+  ];
+  const host = await addHost(hub, targets, { name });
+  host.write("crt", "old");
+  host.write("key", "old");
+  hub.offer(host, []);
+  await host.once();
+  const change = changeOf(host, { crt: "new", key: "new" }, "tls");
+  const push = pushOf(change, hub.approval(change));
+  return { host, push, results: hub.offer(host, [push]) };
+}
+
+test.concurrent.for([
+  ["works", () => ({ validate: "test -s %s", health: "true" }), ["applied", "rolled_back"]],
+  ["fails its health check", (host) => ({ health: `grep -q old ${host.path("key")}` }), ["rolled_back"]],
+  ["fails its in-place validation", () => ({ validate: "false" }), ["invalid_in_place", "rolled_back"]],
+])(
+  "killed at any step of an apply that %s, the agent comes back wholly old or new, reloaded to match",
+  async ([name, hooksOf, endings], { expect }) => {
+    const seen = new Set();
+    for (let step = 1, code = null; code === null; step++) {
+      const { host, push, results } = await rotating(hooksOf, name.replaceAll(" ", "-"));
+      ({ code } = await host.spawn("run --once", { env: { NODE_OPTIONS: preload, KILL_AT: step } }).done);
+      await host.once();
+
+      const outcome = results.at(-1)?.outcome ?? "lost";
+      seen.add(outcome);
+      expect(new Set(results.map(({ id }) => id)).size, `step ${step}`).toBeLessThan(2);
+      expect(pair(host), `step ${step}`).toBe(outcome === "applied" ? "new new" : "old old");
+      expect(host.noted().at(-1) ?? "oldold", `step ${step}`).toBe(pair(host).replace(" ", ""));
+      expect(host.noted().filter((loaded) => !["oldold", "newnew"].includes(loaded))).toEqual([]);
+      expect([host.ls(), readdirSync(join(host.stateDir, "journal"))], `step ${step}`).toEqual([["crt", "key"], []]);
+
+      host.write("crt", "old");
+      host.write("key", "old");
+      const replay = await hub.deliver(host, push);
+      const spent = ["applied", "rolled_back"].includes(outcome);
+      expect(replay.reason?.includes("already been used") ?? false, `step ${step}`).toBe(spent);
+    }
+    expect([...seen].sort()).toEqual(["lost", ...endings].sort());
+  },
+);
+
+const killOnce = (host) => `if mkdir ${host.dir}/killed; then kill -9 $PPID; exit; fi`;
+
+test("killed after the write and before the reload, the next start reloads, though the files match", async () => {
+  const { host, results } = await rotating((own) => ({ reload: `${killOnce(own)}; ${own.note("crt", "key")}` }));
+  await host.spawn("run --once").done;
+  expect([pair(host), host.noted()]).toEqual(["new new", []]);
+  appendFileSync(join(host.stateDir, "journal/tls.jsonl"), '\n{"format":1,"step":"do');
+  host.configure([]);
+  await host.once();
+  expect([pair(host), host.noted(), results]).toMatchObject(["new new", ["newnew"], [{ outcome: "applied" }]]);
+});
+
+test("a file that was mended by hand while the agent was dead is not overwritten", async () => {
+  const { host, results } = await rotating((own) => ({ reload: killOnce(own) }));
+  await host.spawn("run --once").done;
+  host.write("crt", "mended");
+  await host.once();
+  expect(pair(host)).toBe("mended old");
+  const backup = /the old file is .*\/(\S+~)\)/.exec(results[0].reason)[1];
+  expect([host.read(backup), host.ls()]).toEqual(["old", [backup, "crt", "key"]]);
+});
+
+test("a hook that kills the agent every time does not do so for ever", async () => {
+  const { host, results } = await rotating(() => ({ reload: "kill -9 $PPID" }));
+  let starts = 1;
+  while ((await host.spawn("run --once").done).code === null) expect(starts++).toBeLessThan(5);
+  expect([pair(host), results]).toMatchObject(["old old", [{ reason: expect.stringMatching(/not reloaded/) }]]);
+});
+
+test("a journal of a later format stops the agent, and is left as it is", async () => {
+  const { host } = await rotating(() => ({}));
+  writeFileSync(join(host.stateDir, "journal/tls.jsonl"), '{"format":2,"step":"write"}');
+  await expect(host.once()).rejects.toMatchObject({ code: "damaged", message: expect.stringMatching(/format 1 only/) });
+  expect(pair(host)).toBe("old old");
+});

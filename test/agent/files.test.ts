@@ -1,0 +1,231 @@
+import { execFile, spawnSync } from "node:child_process";
+import * as fs from "node:fs";
+import { join } from "node:path";
+import extensions from "fs-native-extensions";
+import { describe, expect, test } from "vitest";
+import { MAX_FILE_BYTES } from "../../src/core/limits.ts";
+import { addHost } from "../support/host.ts";
+import { launcher } from "../support/programs.ts";
+import { hubWith, shown } from "./live-hub.ts";
+
+const isRoot = process.geteuid() === 0;
+const accessOf = (path) => {
+  const { uid, gid, mode } = fs.statSync(path);
+  return `${uid}:${gid} ${(mode & 0o777).toString(8)}`;
+};
+
+test("a new file is private, and a binary secret arrives byte for byte", async () => {
+  const hub = await hubWith();
+  const bytes = Buffer.from(Array.from({ length: 256 }, (_, byte) => byte));
+  await hub.setSecrets("web", { BLOB: bytes });
+  const host = await addHost(hub, [{ id: "blob", secret: "BLOB" }]);
+  expect(await host.once()).toMatchObject({ blob: { state: "in_sync" } });
+  expect(fs.readFileSync(host.path("blob"))).toEqual(bytes);
+  expect(accessOf(host.path("blob"))).toMatch(/ 600$/);
+});
+
+test("with apply = false, drift is reported and nothing is written or asked", async () => {
+  const hub = await hubWith("app");
+  const host = await addHost(hub, [{ id: "app", apply: false, mode: "0600" }], { approval: "required" });
+  host.write("app", "old", 0o644);
+  expect(await host.once()).toMatchObject({ app: { state: "drift" } });
+  expect([host.read("app"), await hub.requests()]).toEqual(["old", []]);
+  expect(accessOf(host.path("app"))).toMatch(/ 644$/);
+});
+
+test("a symlink stays, and its destination gets the bytes, even if it is not there yet", async () => {
+  const hub = await hubWith("a", "b");
+  const host = await addHost(hub, [{ id: "a" }, { id: "b" }]);
+  fs.mkdirSync(host.path("real"));
+  host.write("real/a", "old");
+  for (const id of ["a", "b"]) fs.symlinkSync(`../files/real/${id}`, host.path(id));
+  await host.once();
+  expect([host.read("real/a"), host.read("real/b")]).toEqual(["new", "new"]);
+  expect([fs.readlinkSync(host.path("a")), fs.readlinkSync(host.path("b"))]).toEqual([
+    "../files/real/a",
+    "../files/real/b",
+  ]);
+});
+
+test("a path with spaces, quotes and dollars reaches the validator as one word", async () => {
+  const hub = await hubWith("app");
+  const name = `it's "a" $(touch x) %s`;
+  const host = await addHost(hub, (own) => [
+    { id: "app", path: own.path(name), validate: 'test "$(printf %%s "$(cat %s)")" = new' },
+  ]);
+  expect(await host.once()).toMatchObject({ app: { state: "in_sync" } });
+  expect(host.ls()).toEqual([name]);
+});
+
+test.each([
+  ["is a folder", (host) => fs.mkdirSync(host.path("app")), /not a regular file/],
+  ["is a pipe", (host) => spawnSync("mkfifo", [host.path("app")]), /not a regular file/],
+  ["is too large", (host) => host.write("app", Buffer.alloc(MAX_FILE_BYTES + 1)), /limit of 2 MiB/],
+  ["is a loop of links", (host) => fs.symlinkSync("app", host.path("app")), /loop of symbolic links/],
+  ["leads to another target's file", (host) => fs.symlinkSync("good", host.path("app")), /same file as target good/],
+  [
+    "is in no folder",
+    (host) => host.configure([{ id: "good" }, { id: "app", path: host.path("no/app") }]),
+    /does not exist/,
+  ],
+  [
+    "is for an unknown user",
+    (host) => host.configure([{ id: "good" }, { id: "app", owner: "no-such" }]),
+    /no user named/,
+  ],
+])("a path that %s is a named failure on the hub, and the other targets go on", async (_name, arrange, reason) => {
+  const hub = await hubWith("app", "good");
+  const host = await addHost(hub, [{ id: "good" }, { id: "app" }]);
+  arrange(host);
+  const before = host.ls();
+  expect(await host.once()).toMatchObject({ good: { state: "in_sync" }, app: { state: "failed" } });
+  expect((await shown(hub, host, "app")).reason).toMatch(reason);
+  expect(host.ls()).toEqual([...before, "good"]);
+});
+
+test("an edit made while the validator runs is not overwritten unseen", async () => {
+  const hub = await hubWith("app");
+  const host = await addHost(hub, (own) => [{ id: "app", validate: `echo $$ > ${own.path("app")} # %s` }]);
+  host.write("app", "old");
+  const signal = new AbortController();
+  await host.once({ signal: signal.signal, log: (line) => line.includes("was changed while") && signal.abort() });
+  expect([signal.signal.aborted, host.read("app"), host.ls()]).toEqual([
+    true,
+    expect.stringMatching(/^\d+\n$/),
+    ["app"],
+  ]);
+});
+
+test("a validator that rewrites the staged file can't get other bytes written", async () => {
+  const hub = await hubWith("app");
+  const host = await addHost(hub, [{ id: "app", validate: "echo else > %s" }]);
+  expect((await host.once()).app.reason).toMatch(/staged copy .* was changed/);
+  expect(host.ls()).toEqual([]);
+});
+
+describe.skipIf(!isRoot)("as root", () => {
+  test("owner and mode are kept or set, and the staged copy is no more readable than the result", async () => {
+    const hub = await hubWith("kept", "set", "same");
+    const host = await addHost(hub, (own) => [
+      { id: "kept", validate: `stat -c '%u:%g %a' %s >> ${own.dir}/noted` },
+      { id: "set", owner: "nobody", group: 4321, mode: "0440" },
+      { id: "same", group: "root", mode: "0600" },
+    ]);
+    host.write("kept", "old", 0o640);
+    host.write("same", "new", 0o644);
+    for (const id of ["kept", "same"]) fs.chownSync(host.path(id), 1234, 5678);
+    await host.once();
+    expect(["kept", "set", "same"].map((id) => accessOf(host.path(id)))).toEqual([
+      "1234:5678 640",
+      "65534:4321 440",
+      "1234:0 600",
+    ]);
+    expect([host.read("kept"), host.noted()]).toEqual(["new", ["1234:5678 640"]]);
+  });
+
+  test("a file keeps its ACL", async ({ skip }) => {
+    const hub = await hubWith("app");
+    const host = await addHost(hub, [{ id: "app" }]);
+    host.write("app", "old");
+    const onFile = (work) => {
+      const fd = fs.openSync(host.path("app"));
+      try {
+        return work(fd, "system.posix_acl_access");
+      } finally {
+        fs.closeSync(fd);
+      }
+    };
+    // user::rw- user:1234:r-- group::--- mask::r-- other::---
+    const entries = [
+      "01000600ffffffff",
+      "02000400d2040000",
+      "04000000ffffffff",
+      "10000400ffffffff",
+      "20000000ffffffff",
+    ];
+    const acl = Buffer.from(`02000000${entries.join("")}`, "hex");
+    try {
+      onFile((fd, name) => extensions.setAttrSync(fd, name, acl));
+    } catch {
+      skip("this file system has no ACLs");
+    }
+    await host.once();
+    expect([host.read("app"), onFile(extensions.getAttrSync)]).toEqual(["new", acl]);
+  });
+
+  test("a user's link to a file that is not theirs is neither read nor written", async () => {
+    const hub = await hubWith("app");
+    const host = await addHost(hub, [{ id: "app" }]);
+    host.write("roots", "old");
+    fs.symlinkSync("roots", host.path("app"));
+    fs.lchownSync(host.path("app"), 1234, 1234);
+    await host.once();
+    expect(await shown(hub, host, "app")).toMatchObject({
+      sha256: null,
+      reason: expect.stringMatching(/belongs to user 1234/),
+    });
+    expect(host.read("roots")).toBe("old");
+    fs.chownSync(host.path("roots"), 1234, 1234);
+    await host.once();
+    expect(host.read("roots")).toBe("new");
+  });
+});
+
+const canMount = spawnSync("unshare", ["-rm", "true"]).status === 0;
+if (!canMount) process.stderr.write("skipped: tests that need a mount namespace\n");
+
+describe.skipIf(!canMount)("on mounts of its own", () => {
+  /** Runs a script in the host's files, where `agent` is `run --once`, and resolves with its stdout. */
+  const inNamespace = (host, script) =>
+    new Promise((resolve) => {
+      const prelude = `agent() { "$0" ${launcher} node run --once --config ${host.configPath} >&2; }; cd ${host.files}`;
+      execFile("unshare", ["-rm", "sh", "-ec", `${prelude}; ${script}`, process.execPath], (error, stdout, stderr) =>
+        resolve(error ? stderr : stdout),
+      );
+    });
+
+  async function mountedHost(settings) {
+    const hub = await hubWith("app");
+    const host = await addHost(hub, (own) => [{ id: "app", reload: own.note("app"), ...settings(own) }]);
+    host.write("app", "hidden");
+    fs.writeFileSync(join(host.dir, "outside"), "old and longer");
+    return host;
+  }
+
+  test.each([
+    ["true", "new", ["new"]],
+    ["false", "old and longer", ["new", "old and longer"]],
+  ])("a bind-mounted file is written, and restored, in place (health: %s)", async (health, content, loaded) => {
+    const host = await mountedHost(() => ({ health }));
+    expect(await inNamespace(host, "mount --bind ../outside app; agent || :; cat ../outside")).toBe(content);
+    expect([host.noted(), host.ls()]).toEqual([loaded, ["app"]]);
+  });
+
+  test("a write in place that a crash left half done is undone", async () => {
+    const host = await mountedHost((own) => ({
+      validate: `printf 'new and longer' > ${own.path("app")}; kill -9 $PPID`,
+    }));
+    const script = "mount --bind ../outside app; agent || :; cat app; agent || :; cat app";
+    expect(await inNamespace(host, script)).toBe("new and longer" + "old and longer");
+    expect([host.noted(), host.ls()]).toEqual([["old and longer"], ["app"]]);
+  });
+
+  test.each([
+    ["the disk is full", "cat /dev/zero > fill || :", /no space left/],
+    ["the folder is read-only", "touch fill; mount -o remount,bind,ro .", /read-only/],
+  ])("when %s, the old file is whole, nothing is left, and the hub is told", async (_name, harm, reason) => {
+    const hub = await hubWith("app");
+    const host = await addHost(hub, [{ id: "app" }]);
+    const script = `mount -t tmpfs -o size=64k none .; cd "$PWD"; echo old > app; ${harm}; agent || :; cat app; ls -A`;
+    expect(await inNamespace(host, script)).toBe("old\napp\nfill\n");
+    expect(await shown(hub, host, "app")).toMatchObject({ state: "failed", reason: expect.stringMatching(reason) });
+  });
+
+  test("when the journal's disk is full, nothing is written, and the hub is told", async () => {
+    const hub = await hubWith("app");
+    const host = await addHost(hub, [{ id: "app" }]);
+    const fill = "mount -t tmpfs -o size=64k none ../state/journal; cat /dev/zero > ../state/journal/fill || :";
+    expect(await inNamespace(host, `echo old > app; ${fill}; agent || :; cat app; ls -A`)).toBe("old\napp\n");
+    expect((await shown(hub, host, "app")).reason).toMatch(/journal.*no space left/);
+  });
+});

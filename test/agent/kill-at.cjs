@@ -1,0 +1,22 @@
+// Preloaded into an agent: it dies of SIGKILL just before the KILL_AT-th thing that it does to the host.
+const fs = require("node:fs");
+const childProcess = require("node:child_process");
+
+let left = Number(process.env.KILL_AT);
+let depth = 0;
+
+function count(owner, name) {
+  const real = owner[name];
+  owner[name] = (...args) => {
+    if (depth === 0 && --left === 0) process.kill(process.pid, "SIGKILL");
+    depth++;
+    try {
+      return real(...args);
+    } finally {
+      depth--;
+    }
+  };
+}
+
+for (const name of ["writeFileSync", "linkSync", "renameSync", "unlinkSync", "rmSync"]) count(fs, name);
+count(childProcess, "spawn");

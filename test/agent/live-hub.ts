@@ -1,0 +1,31 @@
+import { expect, onTestFinished } from "vitest";
+import { approve, loadReviews } from "../../src/client/review.ts";
+import { startHub } from "../support/hub.ts";
+
+/** A real hub for one test, with the project `web`, in which each of `templates` renders the secret V. */
+export async function hubWith(...templates) {
+  const hub = await startHub();
+  onTestFinished(() => hub.stop());
+  await hub.setSecrets("web", { V: "new" });
+  for (const name of templates) await hub.setFile("web", name, "{{ V }}");
+  return hub;
+}
+
+export const eventually = (read) => expect.poll(read, { timeout: 30_000, interval: 20 });
+
+/** An agent in this process that stops with the test. */
+export function running(host, options) {
+  const agent = host.start(options);
+  onTestFinished(agent.stop);
+  return agent;
+}
+
+/** What the hub shows of a target. */
+export async function shown(hub, host, id) {
+  return (await hub.owner.call("node/show", { node: host.name })).targets.find((target) => target.id === id);
+}
+
+export async function approveAll(hub, as = hub.owner) {
+  const ids = (await hub.requests()).map(({ id }) => id);
+  return approve(as, await loadReviews(as, ids, false));
+}

@@ -1,0 +1,207 @@
+import { appendFileSync, readFileSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { expect, onTestFinished, test } from "vitest";
+import { checkHost } from "../../src/agent/check.ts";
+import { loadReviews } from "../../src/client/review.ts";
+import { EnvvError } from "../../src/core/errors.ts";
+import { HOUR } from "../../src/core/limits.ts";
+import { envvIn } from "../support/cli.ts";
+import { addHost } from "../support/host.ts";
+import { approveAll, eventually, hubWith, running, shown } from "./live-hub.ts";
+
+const identityOf = (host) => JSON.parse(readFileSync(join(host.stateDir, "identity.json"), "utf8"));
+
+function spawned(host, args) {
+  const agent = host.spawn(args);
+  onTestFinished(() => agent.stop("SIGKILL"));
+  return agent;
+}
+
+test("--once prints a line for each target, and exits 1 for a failure, else 8 for a hold, else 0", async () => {
+  const hub = await hubWith("free", "held");
+  const targets = [{ id: "free" }, { id: "held", require_approval: true }];
+  const host = await addHost(hub, [...targets, { id: "missing" }]);
+  expect(await host.spawn("run --once").done).toMatchObject({
+    code: 1,
+    stdout: expect.stringMatching(/missing: failed: /),
+  });
+  host.configure(targets);
+  const [{ id }] = await hub.requests();
+  expect(await host.spawn("run --once --wait 1s").done).toMatchObject({
+    code: 8,
+    stdout: `free: in sync\nheld: held; review it with: envv node approve ${id}\n`,
+  });
+  const waiting = spawned(host, "run --once --wait 10m --json");
+  await eventually(() => waiting.stderr).toContain("held: held");
+  await approveAll(hub);
+  const { code, stdout } = await waiting.done;
+  expect([code, JSON.parse(stdout).map(({ state }) => state)]).toEqual([0, ["in_sync", "in_sync"]]);
+});
+
+test("a file edited by hand after the yes is not overwritten: a new request shows that edit, masked", async () => {
+  const hub = await hubWith("app");
+  const host = await addHost(hub, [{ id: "app" }], { approval: "required" });
+  host.write("app", "old\n");
+  await host.once();
+  await approveAll(hub);
+  host.write("app", "old\ntoken = typed-by-hand\n");
+  const { code, stdout } = await host.spawn("run --once").done;
+  expect([code, host.read("app")]).toEqual([8, "old\ntoken = typed-by-hand\n"]);
+  expect((await hub.requests(true)).map(({ state }) => state)).toEqual(["superseded", "pending"]);
+  const review = await envvIn(hub.home)(/envv (node approve \S+)/.exec(stdout)[1]);
+  expect(review.stdout + review.stderr).toContain("token =");
+  expect(review.stdout + review.stderr).not.toContain("typed-by-hand");
+});
+
+test("an edit by hand is noticed while the hub holds the beat, and its bytes are kept", async () => {
+  const hub = await hubWith("app");
+  const host = await addHost(hub, [{ id: "app" }], { approval: "required" });
+  host.write("app", "new");
+  running(host);
+  await eventually(() => host.lines).toContain("app: in sync");
+  host.write("app", "wen");
+  await eventually(() => hub.requests()).toHaveLength(1);
+  const [review] = await loadReviews(hub.owner, [(await hub.requests())[0].id], true);
+  expect(String(review.files[0].before.bytes)).toBe("wen");
+});
+
+test("while the hub is down or locked or the secret is gone, the file stays; then the agent is back by itself", async () => {
+  const hub = await hubWith("app");
+  const host = await addHost(hub, [{ id: "app" }]);
+  await host.once();
+  await hub.owner.call("secret/rm", { project: "web", name: "V", force: true });
+  expect((await host.once()).app).toMatchObject({ state: "failed", reason: expect.stringContaining("V") });
+  await hub.owner.call("lock", {});
+  await expect(host.once()).rejects.toMatchObject({ exitCode: 7 });
+  await hub.halt();
+  await expect(host.once()).rejects.toMatchObject({ exitCode: 7 });
+  running(host);
+  await eventually(() => host.lines.at(-1)).toContain("can't reach the hub");
+  expect(host.read("app")).toBe("new");
+  await hub.resume();
+  await hub.setSecrets("web", { V: "back" });
+  await eventually(() => host.read("app")).toBe("back");
+});
+
+test.each([
+  ["the push", (_beat, reply) => reply.pushes.length > 0],
+  ["the answer to the result", (beat) => beat.results.length > 0],
+])("when %s is lost, a later run ends with one write and one audit row", async (_name, loses) => {
+  const hub = await hubWith("app");
+  const host = await addHost(hub, (own) => [{ id: "app", reload: own.note("app") }], { approval: "required" });
+  await host.once();
+  await approveAll(hub);
+  const real = hub.open(identityOf(host));
+  const call = async (name, beat, signal) => {
+    const reply = await real.call(name, beat, signal);
+    if (loses(beat, reply)) throw new EnvvError("unreachable", "lost");
+    return reply;
+  };
+  await expect(host.once({ client: { ...real, call } })).rejects.toThrow("lost");
+  expect(await host.once()).toMatchObject({ app: { state: "in_sync" } });
+  expect([host.noted(), (await hub.audit("node.apply")).length]).toEqual([["new"], 1]);
+  expect(await hub.requests(true)).toMatchObject([{ state: "consumed" }]);
+});
+
+test("a second agent on the state folder exits with a message, and SIGHUP takes only a good config", async () => {
+  const hub = await hubWith("a", "b");
+  const host = await addHost(hub, [{ id: "a" }]);
+  const agent = spawned(host, "run");
+  await eventually(() => host.read("a")).toBe("new");
+  expect(await host.spawn("run --once").done).toMatchObject({
+    code: 6,
+    stderr: expect.stringMatching(/another agent/),
+  });
+
+  host.configure([{ id: "a" }, { id: "b" }]);
+  agent.child.kill("SIGHUP");
+  await eventually(() => host.read("b")).toBe("new");
+  appendFileSync(host.configPath, "aply = false\n");
+  agent.child.kill("SIGHUP");
+  await eventually(() => agent.stderr).toMatch(/old config stays in force: .*unknown key "aply"/);
+  await hub.setSecrets("web", { V: "newer" });
+  await eventually(() => host.read("b")).toBe("newer");
+  expect((await agent.stop()).code).toBe(0);
+});
+
+test("a stop waits for the apply under way, and the next run reports it", async () => {
+  const hub = await hubWith("app");
+  const host = await addHost(hub, (own) => [
+    { id: "app", reload: `until test -e ${own.path("go")}; do sleep 0.05; done; ${own.note("app")}` },
+  ]);
+  const agent = running(host);
+  await eventually(() => host.read("app")).toBe("new");
+  const stopped = agent.stop();
+  host.write("go", "");
+  await stopped;
+  expect(host.noted()).toEqual(["new"]);
+  await host.once();
+  expect([host.noted(), (await hub.audit("node.apply")).length]).toEqual([["new"], 1]);
+});
+
+test("a revoked node's agent ends with the way back, which takes a token on stdin", async () => {
+  const hub = await hubWith("app");
+  const host = await addHost(hub, [{ id: "app" }]);
+  const agent = spawned(host, "run");
+  await eventually(() => host.read("app")).toBe("new");
+  await hub.owner.call("node/revoke", { node: host.name });
+  expect(await agent.done).toMatchObject({ code: 5, stderr: expect.stringContaining("envv node enroll") });
+  const input = `${await hub.nodeToken(host.name, ["web"])}\r\n`;
+  expect(await host.spawn("enroll -", { input }).done).toMatchObject({ code: 0 });
+  expect(await host.once()).toMatchObject({ app: { state: "in_sync" } });
+});
+
+test("the config's hub replaces the enrolled address", async () => {
+  const hub = await hubWith("app");
+  const stranger = await hubWith();
+  const host = await addHost(hub, []);
+  host.configure([{ id: "app" }], { hub: stranger.url });
+  await expect(host.once()).rejects.toThrow(/does not have the pinned certificate/);
+  host.configure([{ id: "app" }], { hub: hub.url.replace("127.0.0.1", "localhost") });
+  expect(await host.once()).toMatchObject({ app: { state: "in_sync" } });
+});
+
+test("with a wrong clock, the refusal on the hub names both times", async () => {
+  const hub = await hubWith("app");
+  const host = await addHost(hub, [{ id: "app" }], { approval: "required" });
+  await host.once();
+  await approveAll(hub);
+  await host.once({ now: () => Date.UTC(2099, 0, 1) });
+  expect((await shown(hub, host, "app")).reason).toMatch(/expired at 20.*clock says 2099-01-01/);
+  expect(host.ls()).toEqual([]);
+});
+
+test("check finds what would fail, and runs and writes nothing", async () => {
+  const hub = await hubWith("app");
+  const host = await addHost(hub, (own) => [{ id: "app", validate: "test -s %s", reload: own.note("app") }]);
+  expect(await host.spawn("check").done).toMatchObject({ code: 0, stdout: expect.stringMatching(/^ok +target app$/m) });
+  host.configure([
+    { id: "template", file: "absent" },
+    { id: "project", file: "app", project: "other" },
+    { id: "folder", file: "app", path: host.path("no/app") },
+    { id: "owner", file: "app", owner: "no-such" },
+    { id: "hooks", file: "app", reload: "sytemctl reload app", health: "echo '" },
+    { id: "keys", file: "app", approvers: ["00".repeat(32)] },
+  ]);
+  rmSync(join(host.stateDir, "spent.jsonl"));
+  const findings = await checkHost(host.configPath, () => Date.now() + HOUR);
+  const like = (...patterns) => patterns.map((pattern) => expect.stringMatching(pattern));
+  expect(Object.fromEntries(findings.map(({ subject, problems }) => [subject, problems]))).toEqual({
+    state: like(/spent\.jsonl/),
+    hub: [],
+    clock: like(/this host's clock says .* and the hub's/),
+    "target template": like(/absent/),
+    "target project": like(/other/),
+    "target folder": like(/no such file/),
+    "target owner": like(/no user named no-such/),
+    "target hooks": like(/sytemctl/, /well-formed/),
+    "target keys": like(/not an Ed25519 public key/),
+  });
+  await hub.halt();
+  expect(await host.spawn("check").done).toMatchObject({
+    code: 1,
+    stdout: expect.stringMatching(/failed hub: can't reach/),
+  });
+  await hub.resume();
+  expect([host.ls(), host.noted(), await hub.requests()]).toEqual([[], [], []]);
+});

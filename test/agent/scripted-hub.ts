@@ -1,0 +1,89 @@
+import { randomBytes, randomUUID, X509Certificate } from "node:crypto";
+import { once } from "node:events";
+import { mkdtempSync, rmSync } from "node:fs";
+import { createServer } from "node:https";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { json } from "node:stream/consumers";
+import { signToken } from "../../src/core/approval.ts";
+import { selfSignedCertificate } from "../../src/core/certificate.ts";
+import { resultHash } from "../../src/core/change.ts";
+import { deviceMessage } from "../../src/core/device-signature.ts";
+import { newSeed, publicKeyOf } from "../../src/core/ed25519.ts";
+import { sha256 } from "../../src/core/hash.ts";
+import { encodeJoinToken } from "../../src/core/join-token.ts";
+import { DAY, REQUEST_LIFE_MS } from "../../src/core/limits.ts";
+import { signerOf } from "../../src/core/signature.ts";
+
+/** A hub over real TLS that pushes whatever a test tells it to, and holds the approval key that its hosts pin. */
+export async function startScriptedHub() {
+  const tls = await selfSignedCertificate({ commonName: "hub", hosts: ["127.0.0.1"], now: Date.now(), lifeMs: DAY });
+  const seed = newSeed();
+  const names = new Map();
+  const scripts = new Map();
+  const server = createServer({ cert: tls.certificate, key: tls.key }, async (request, response) => {
+    const body = await json(request);
+    if (request.url === "/v1/join") {
+      return response.end(JSON.stringify({ name: names.get(body.secret), credential: body.secret }));
+    }
+    const script = scripts.get(names.get(request.headers.authorization.slice("Bearer ".length)));
+    script.results.push(...body.results);
+    const pushes = script.pushes.splice(0);
+    const reply = { now: Date.now(), approval_key: script.key, cursor: "", units: [], pushes, want: [] };
+    setTimeout(() => response.end(JSON.stringify(reply)), body.wait_ms > 0 ? 20 : 0);
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const url = `https://127.0.0.1:${server.address().port}`;
+  const key = publicKeyOf(seed);
+
+  const hub = {
+    dir: mkdtempSync(join(tmpdir(), "envv-test-")),
+    seed,
+    now: Date.now,
+    nodeToken(name) {
+      const secret = randomBytes(32).toString("hex");
+      names.set(secret, name);
+      return encodeJoinToken({ kind: "node", url, pin: sha256(new X509Certificate(tls.certificate).raw), secret });
+    },
+    /** The host's next beat gets these pushes. Returns the list that its results go into. */
+    offer(host, pushes, shown = key) {
+      scripts.set(host.name, { pushes: [...pushes], results: [], key: shown });
+      return scripts.get(host.name).results;
+    },
+    /** Runs the agent once on one push, and resolves with its result. */
+    async deliver(host, push, shown) {
+      const results = hub.offer(host, [push], shown);
+      await host.once();
+      return results.at(-1);
+    },
+    /** `approval(change, { devices: [seed] })`. A test may name another key, time, request or signed change. */
+    approval(change, { by = seed, at = Date.now(), id = randomUUID(), devices = [], signed = change, lapses_at } = {}) {
+      const yes = { approval_id: id, approver: "owner", approved_at: at, nonce: randomUUID() };
+      const request = { ...signed, id, lapses_at: lapses_at ?? at + REQUEST_LIFE_MS };
+      const signatures = devices.map((own) => ({ key: publicKeyOf(own), sig: signerOf(own)(deviceMessage(request)) }));
+      return { ...signToken(signerOf(by), change, yes), devices: signatures, lapses_at: request.lapses_at };
+    },
+    stop() {
+      server.closeAllConnections();
+      server.close();
+      rmSync(hub.dir, { recursive: true, force: true });
+    },
+  };
+  return hub;
+}
+
+/** The change from what the host has now to `contents`, which maps ids to text. */
+export function changeOf(host, contents, target = Object.keys(contents)[0]) {
+  const files = Object.entries(contents).map(([id, text]) => ({
+    id,
+    path: host.path(id),
+    base_sha256: host.read(id) === null ? null : sha256(host.read(id)),
+    sha256: sha256(text),
+    base64: Buffer.from(text).toString("base64"),
+  }));
+  return { node: host.name, target, files };
+}
+
+export function pushOf({ target, files }, approval = null) {
+  return { target, sha256: resultHash(files), request_id: null, files, approval };
+}
