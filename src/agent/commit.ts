@@ -47,10 +47,13 @@ export async function accept(host: Host, job: Job): Promise<boolean> {
 }
 
 export async function activate(host: Host, jobs: readonly Job[]): Promise<void> {
+  for (const { plan } of jobs) {
+    if (plan.reload.length > 0) tryTo(host, () => record(host.config.state_dir, plan.target, { step: "reload" }));
+  }
   let live = jobs;
   while (live.length > 0) {
     let failed = await runForAll(host, "reload", live, (plan) => plan.reload, runHook);
-    if (failed.size === 0) failed = await runForAll(host, "health", live, (plan) => plan.health, checkHealth);
+    if (failed.size === 0) failed = await checkAll(host, live);
     if (failed.size === 0) break;
     // The rest may share a service with those that failed, so they go round again once it is back as it was.
     await rollBack(host, failed);
@@ -59,10 +62,25 @@ export async function activate(host: Host, jobs: readonly Job[]): Promise<void> 
   for (const job of live) finish(host, job, APPLIED);
 }
 
+/** Unlike reloads, health checks run side by side. */
+async function checkAll(host: Host, jobs: readonly Job[]): Promise<Map<Job, string>> {
+  const hooks = new Map(jobs.flatMap(({ plan }) => plan.health).map((hook) => [hook.command, hook]));
+  const endings = new Map(
+    await Promise.all([...hooks].map(async ([command, hook]) => [command, await checkHealth(hook)] as const)),
+  );
+  return runForAll(
+    host,
+    "health",
+    jobs,
+    (plan) => plan.health,
+    async ({ command }) => endings.get(command) ?? null,
+  );
+}
+
 /** Undoes a write that no service has been told of. */
 export function abandon(host: Host, job: Job, failure: Failure): void {
   const trouble = putBack(host, job, failure);
-  finish(host, job, { ...failure, reason: [...trouble, failure.reason].join("; ") }, trouble.length > 0);
+  finish(host, job, { ...failure, reason: [...trouble, failure.reason].join("; ") });
 }
 
 /** Undoes writes that a service may have read: restores the files, reloads again, and says if that did not help. */
@@ -72,11 +90,11 @@ export async function rollBack(host: Host, reasons: ReadonlyMap<Job, string>): P
   const jobs = [...reasons.keys()];
   const down = await runForAll(host, "reload", jobs, (plan) => plan.reload, runHook);
   const reloaded = jobs.filter((job) => !down.has(job));
-  const sick = await runForAll(host, "health", reloaded, (plan) => plan.health, checkHealth);
+  const sick = await checkAll(host, reloaded);
   for (const [job, trouble] of troubles) {
     const after = down.get(job) ?? sick.get(job);
     const reason = [...trouble, reasons.get(job), ...(after ? [`after the rollback, ${after}`] : [])].join("; ");
-    finish(host, job, { outcome, reason }, trouble.length > 0);
+    finish(host, job, { outcome, reason });
   }
 }
 

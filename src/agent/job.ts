@@ -54,9 +54,9 @@ export function report(host: Host, push: Omit<ApplyResult, keyof Failure>, { out
 }
 
 /** The backups go last: until the result is on disk, a restart may need them. */
-export function finish(host: Host, { plan }: Job, ending: Failure, keepBackups = false): void {
+export function finish(host: Host, { plan }: Job, ending: Failure): void {
   report(host, plan, ending);
-  if (!keepBackups) tryTo(host, () => cleanUp(plan.files));
+  tryTo(host, () => cleanUp(plan.files, ending.reason));
   host.jobs.delete(plan.target);
 }
 

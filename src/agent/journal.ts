@@ -46,6 +46,8 @@ const Step = v.variant("step", [
   Plan,
   /** From here on, the live files may have changed. */
   v.object({ step: v.literal("write") }),
+  /** From here on, a service may have loaded them. */
+  v.object({ step: v.literal("reload") }),
   v.object({ step: v.literal("undo"), ...Failure.entries }),
   /** An agent started and found the apply unfinished. */
   v.object({ step: v.literal("recover") }),

@@ -45,7 +45,7 @@ export function verifyPush(
     return { id, path, base_sha256: hashOf(old), sha256: sha256(bytes) };
   });
   const ledger = push.approval && readSpent(stateDir);
-  const isSpent = (id: string): boolean => ledger?.spends.some((spend) => spend.id === id) ?? true;
+  const isSpent = (id: string): boolean => ledger?.spends.has(id) ?? true;
   const trust = { hubKey: hub_key, targets: members.map(({ target }) => target), isSpent };
   const change = verifyChange({ node, target: push.target, files }, push.approval, trust, now);
   if (ledger) checkNotForgotten(ledger, change.spends);

@@ -23,13 +23,11 @@ function reopen(host: Host, unit: string, steps: readonly Step[]): Job | undefin
   const has = (name: Step["step"]): boolean => steps.some(({ step }) => step === name);
   const files = plan?.files ?? [];
   if (done) {
-    // A reason that names a backup has promised to keep it.
-    const promised = files.some(({ backup }) => done.result.reason?.includes(backup));
-    if (!promised) tryTo(host, () => cleanUp(files));
+    tryTo(host, () => cleanUp(files, done.result.reason));
     host.results.set(unit, done.result);
-  } else if (!plan || !has("write") || (!has("undo") && files.every(isUntouched))) {
+  } else if (!plan || !has("write") || (!has("reload") && !has("undo") && files.every(isUntouched))) {
     // Nothing live has changed. The hub sends the push again, and its approval is still good.
-    tryTo(host, () => cleanUp(files));
+    tryTo(host, () => cleanUp(files, null));
     tryTo(host, () => forget(state_dir, unit));
   } else {
     host.log(`${unit}: recovering an apply that was cut short`);
@@ -57,7 +55,10 @@ async function resume(host: Host, jobs: readonly Job[], journals: ReadonlyMap<st
     }
   }
   const accepted: Job[] = [];
-  for (const job of whole) if (await accept(host, job)) accepted.push(job);
+  for (const job of whole) {
+    const reloading = journals.get(job.plan.target)?.some(({ step }) => step === "reload");
+    if (reloading || (await accept(host, job))) accepted.push(job);
+  }
   await rollBack(host, broken);
   await activate(host, accepted);
 }

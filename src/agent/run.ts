@@ -7,10 +7,12 @@ import { LONG_POLL_MS, SECOND } from "../core/limits.ts";
 import { beater, busyUnits } from "./beats.ts";
 import { loadConfig } from "./config.ts";
 import { reasonOf } from "./disk.ts";
-import { type Host, tryTo } from "./job.ts";
+import type { Host } from "./job.ts";
 import { readJournals } from "./journal.ts";
+import { reloadConfig, setOwners } from "./reconfigure.ts";
 import type { Reply } from "./reply.ts";
 import { ENROLL_HINT, lockState, readIdentity, writeIdentity } from "./state.ts";
+import { logChanges } from "./status.ts";
 import { within } from "./within.ts";
 
 export interface AgentOptions {
@@ -117,8 +119,8 @@ async function loop(host: Host, work: Set<Promise<unknown>>, options: AgentOptio
       failures = 0;
       if (!once || waitMs > 0) logChanges(host, units, reply.units);
       units = reply.units;
-      // What was pushed under the old config comes again under the new.
-      if (reconfigure) continue;
+      // What was pushed under the old config comes again under the new, or to the next run.
+      if (reconfigure || signal?.aborted) continue;
 
       const distrust = await pinKey(host, reply.approval_key);
       if (distrust) complain(distrust);
@@ -154,38 +156,4 @@ async function pinKey(host: Host, shown: string | null): Promise<EnvvError | nul
   } catch (error) {
     return asEnvvError(error);
   }
-}
-
-async function reloadConfig(host: Host, path: string): Promise<void> {
-  try {
-    const config = loadConfig(path);
-    if (config.state_dir !== host.config.state_dir) throw new EnvvError("invalid", "a new state_dir needs a restart");
-    host.config = config;
-    host.log(`read ${path} again`);
-  } catch (error) {
-    host.log(`the old config stays in force: ${reasonOf(error)}`);
-  }
-  await setOwners(host);
-}
-
-async function setOwners(host: Host): Promise<void> {
-  for (const target of host.config.targets) {
-    if (!target.apply || (target.mode ?? target.owner ?? target.group) === undefined) continue;
-    const { enforceAccess } = await import("./access.ts");
-    tryTo(host, () => enforceAccess(target) && host.log(`${target.id}: set the owner and mode of ${target.path}`));
-  }
-}
-
-function logChanges(host: Host, before: readonly UnitStatus[], after: readonly UnitStatus[]): void {
-  const known = new Set(before.map(describeUnit));
-  for (const unit of after) {
-    const line = describeUnit(unit);
-    if (unit.state !== "syncing" && !known.has(line)) host.log(line);
-  }
-}
-
-/** The unit's state in one line, with the command that reviews it if it is held. */
-export function describeUnit({ target, state, request_id, reason }: UnitStatus): string {
-  const review = state === "held" && request_id ? `; review it with: envv node approve ${request_id}` : "";
-  return `${target}: ${state.replace("_", " ")}${reason ? `: ${reason}` : ""}${review}`;
 }

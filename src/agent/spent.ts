@@ -1,4 +1,4 @@
-import { fdatasyncSync, ftruncateSync, readFileSync, writeFileSync } from "node:fs";
+import { fdatasyncSync, ftruncateSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import * as v from "valibot";
 import type { Spend } from "../core/approval.ts";
@@ -19,28 +19,40 @@ const MARGIN_MS = DAY;
 interface Ledger {
   /** When the record was started afresh because the one before it could not be read. */
   lostAt: number | null;
-  spends: Spend[];
+  spends: Map<string, Spend>;
   /** The bytes in whole lines. */
   length: number;
+  /** Of the file as it was when this was true of it. */
+  stamp: string;
 }
+
+/** By path. Each push of a batch consults the record, and reading it every time would be quadratic. */
+const ledgers = new Map<string, Ledger>();
 
 const pathOf = (stateDir: string): string => join(stateDir, "spent.jsonl");
 const linesOf = (items: readonly object[]): string => items.map((item) => `${JSON.stringify(item)}\n`).join("");
 
+function stampOf(path: string): string {
+  const { ino, size, ctimeMs } = statSync(path);
+  return `${ino} ${size} ${ctimeMs}`;
+}
+
 export function readSpent(stateDir: string): Ledger {
   const path = pathOf(stateDir);
   try {
+    const stamp = attempt(`read ${path}`, () => stampOf(path));
+    const known = ledgers.get(path);
+    if (known?.stamp === stamp) return known;
     const bytes = attempt(`read ${path}`, () => readFileSync(path));
     const [header = "", ...lines] = bytes.toString().split("\n").slice(0, -1);
     const lostAt = parseJson(Header, header, path).lost_at;
-    const spends = lines.map((line) => parseJson(SpendSchema, line, path));
-    return { lostAt, spends, length: bytes.lastIndexOf("\n") + 1 };
+    const spends = new Map(lines.map((line) => parseJson(SpendSchema, line, path)).map((spent) => [spent.id, spent]));
+    const ledger = { lostAt, spends, length: bytes.lastIndexOf("\n") + 1, stamp };
+    ledgers.set(path, ledger);
+    return ledger;
   } catch (error) {
-    throw new EnvvError(
-      "damaged",
-      `this host can't tell which approvals it has used (${reasonOf(error)})`,
-      ENROLL_HINT,
-    );
+    const message = `this host can't tell which approvals it has used (${reasonOf(error)})`;
+    throw new EnvvError("damaged", message, ENROLL_HINT);
   }
 }
 
@@ -67,14 +79,19 @@ export function checkNotForgotten({ lostAt }: Ledger, spends: readonly Spend[]):
 
 export function spend(stateDir: string, spends: readonly Spend[], now: number): void {
   if (spends.length === 0) return;
-  const { lostAt, spends: earlier, length } = readSpent(stateDir);
-  const live = earlier.filter(({ expires_at }) => now < expires_at + MARGIN_MS);
-  attempt(`write ${pathOf(stateDir)}`, () => {
-    if (live.length * 2 < earlier.length) return write(stateDir, lostAt, [...live, ...spends]);
-    withFile(pathOf(stateDir), "a", (fd) => {
-      ftruncateSync(fd, length);
-      writeFileSync(fd, linesOf(spends));
+  const path = pathOf(stateDir);
+  const ledger = readSpent(stateDir);
+  const live = [...ledger.spends.values()].filter(({ expires_at }) => now < expires_at + MARGIN_MS);
+  attempt(`write ${path}`, () => {
+    if (live.length * 2 < ledger.spends.size) return write(stateDir, ledger.lostAt, [...live, ...spends]);
+    const lines = linesOf(spends);
+    withFile(path, "a", (fd) => {
+      ftruncateSync(fd, ledger.length);
+      writeFileSync(fd, lines);
       fdatasyncSync(fd);
     });
+    for (const spent of spends) ledger.spends.set(spent.id, spent);
+    ledger.length += Buffer.byteLength(lines);
+    ledger.stamp = stampOf(path);
   });
 }

@@ -109,8 +109,9 @@ function isTorn({ destination, staged, backup }: PlannedFile): boolean {
   return live.every((byte, at) => byte === old[at] || byte === next[at]);
 }
 
-export function cleanUp(files: readonly PlannedFile[]): void {
-  for (const path of files.flatMap(({ staged, backup }) => [staged, backup])) {
+/** A backup that the reason names stays for the operator. */
+export function cleanUp(files: readonly PlannedFile[], reason: string | null): void {
+  for (const path of files.flatMap(({ staged, backup }) => (reason?.includes(backup) ? [staged] : [staged, backup]))) {
     if (fs.existsSync(path)) attempt(`remove ${path}`, () => fs.unlinkSync(path));
   }
 }

@@ -1,13 +1,10 @@
 import { appendFileSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, expect, test } from "vitest";
 import { addHost } from "../support/host.ts";
 import { changeOf, pushOf, startScriptedHub } from "./scripted-hub.ts";
 
-let hub;
-beforeAll(async () => {
-  hub = await startScriptedHub();
-});
+const hub = await startScriptedHub();
 afterAll(() => hub.stop());
 
 const preload = `--require ${JSON.stringify(join(import.meta.dirname, "kill-at.cjs"))}`;
@@ -94,4 +91,15 @@ test("a journal of a later format stops the agent, and is left as it is", async 
   writeFileSync(join(host.stateDir, "journal/tls.jsonl"), '{"format":2,"step":"write"}');
   await expect(host.once()).rejects.toMatchObject({ code: "damaged", message: expect.stringMatching(/format 1 only/) });
   expect(pair(host)).toBe("old old");
+});
+
+test("a service that may have loaded the new files is reloaded when they are undone", async () => {
+  const { host } = await rotating((own) => ({
+    validate: `test ! -e ${own.dir}/killed`,
+    reload: `${own.note("crt", "key")}; ${killOnce(own)}`,
+    health: "false",
+  }));
+  await host.spawn("run --once").done;
+  await host.once();
+  expect([pair(host), host.noted().at(-1)]).toEqual(["old old", "oldold"]);
 });

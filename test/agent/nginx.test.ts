@@ -4,7 +4,7 @@ import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "n
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { connect as connectTls } from "node:tls";
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { connect } from "../../src/client/client.ts";
 import { selfSignedCertificate } from "../../src/core/certificate.ts";
 import { socketPathOf } from "../../src/core/home.ts";
@@ -18,9 +18,9 @@ import { lacks } from "../support/programs.ts";
 import { eventually, shown } from "./live-hub.ts";
 
 describe.skipIf(lacks("nginx", "curl", "openssl"))("with daemon, agent and nginx as processes", () => {
-  let hub;
-  let envv;
-  let daemon;
+  let hub = null;
+  let envv = null;
+  let daemon = null;
   const base64 = (text) => Buffer.from(text).toString("base64");
   const setFile = (project, source) => hub.owner.call("file/set", { project, name: "conf", base64: base64(source) });
   const setSecrets = (project, values) =>
@@ -40,9 +40,7 @@ describe.skipIf(lacks("nginx", "curl", "openssl"))("with daemon, agent and nginx
     const nodeToken = async (node, projects, approval) =>
       (await owner.call("node/token", { node, projects, approval })).token;
     hub = { dir, home, owner, nodeToken };
-    while ((await owner.call("status", {}).catch(() => ({ locked: true }))).locked && daemon.child.exitCode === null) {
-      await new Promise((resolve) => setTimeout(resolve, 20));
-    }
+    await vi.waitFor(() => owner.call("project/ls", {}), 30_000);
   });
   afterAll(async () => {
     hub.owner.close();

@@ -1,16 +1,13 @@
 import { appendFileSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, describe, expect, test } from "vitest";
 import { newSeed, publicKeyOf } from "../../src/core/ed25519.ts";
 import { sha256 } from "../../src/core/hash.ts";
 import { DAY, HOUR, MAX_FILE_BYTES, MINUTE } from "../../src/core/limits.ts";
 import { addHost } from "../support/host.ts";
 import { changeOf, pushOf, startScriptedHub } from "./scripted-hub.ts";
 
-let hub;
-beforeAll(async () => {
-  hub = await startScriptedHub();
-});
+const hub = await startScriptedHub();
 afterAll(() => hub.stop());
 
 async function hostWith(settings) {

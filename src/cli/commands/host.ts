@@ -1,4 +1,5 @@
 import { type Command, Option } from "commander";
+import { describeUnit } from "../../agent/status.ts";
 import { EnvvError, exitCodeOf } from "../../core/errors.ts";
 import { MAX_ANONYMOUS_BODY_BYTES } from "../../core/limits.ts";
 import { parseDuration } from "../arguments.ts";
@@ -65,7 +66,7 @@ export function register(node: Command): void {
 async function run({ config, once, wait }: HostOptions): Promise<void> {
   if (wait !== undefined && !once) throw new EnvvError("usage", "--wait goes with --once");
   const signal = stopSignal();
-  const { runAgent, describeUnit } = await import("../../agent/run.ts");
+  const { runAgent } = await import("../../agent/run.ts");
   const units = await runAgent({ configPath: config, once, waitMs: wait, signal, log: note, hangups: process });
   if (!once) return;
   if (signal.aborted) throw new EnvvError("failed", `stopped by ${signal.reason}`);
