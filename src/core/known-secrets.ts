@@ -39,9 +39,9 @@ export class KnownSecrets {
     this.index(key, secret.bytes, -1);
   }
 
-  /** Adds a span wherever a known value stands. */
-  mark(content: Content): Content {
-    const found = this.secrets.size > 0 ? this.find(content.bytes) : [];
+  /** Adds a span wherever a known value stands, of those whose key is `wanted`. */
+  mark(content: Content, wanted: (key: string) => boolean = () => true): Content {
+    const found = this.secrets.size > 0 ? this.find(content.bytes, wanted) : [];
     return found.length > 0 ? { ...content, spans: mergeSpans(content.spans.concat(found)) } : content;
   }
 
@@ -59,7 +59,7 @@ export class KnownSecrets {
     this.keys.count(hash, key, change);
   }
 
-  private find(bytes: Buffer): Span[] {
+  private find(bytes: Buffer, wanted: (key: string) => boolean): Span[] {
     const size = bytes.length;
     const hashes = new Int32Array(size + 1);
     const powers = new Int32Array(size + 1).fill(1, 0, 1);
@@ -74,6 +74,7 @@ export class KnownSecrets {
     let covered = 0;
     const tryValue = (start: number, end: number): void => {
       for (const key of this.keys.get(hashOf(start, end - start))) {
+        if (!wanted(key)) continue;
         const { name, fingerprint, bytes: value } = this.secrets.get(key) as KnownSecret;
         // Bytes that are masked already are not compared again, or a value that overlaps itself would cost its square.
         const from = Math.max(start, covered);
