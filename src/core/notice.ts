@@ -1,0 +1,27 @@
+export type NoticeEvent = "held" | "lapsing" | "failed" | "drifted" | "test";
+
+/** All that leaves the hub for a chat: names, and never content, a hash or a hook's output. */
+export interface Notice {
+  event: NoticeEvent;
+  at: number;
+  target: string;
+  nodes: string[];
+}
+
+const NAMED_NODES = 10;
+
+const NEWS: Record<NoticeEvent, string> = {
+  held: "is held for approval",
+  lapsing: "is still held, and its request lapses within a day",
+  failed: "failed to apply",
+  drifted: "has drifted from the vault",
+  test: "is a test of this notification",
+};
+
+export function noticeBody({ event, at, target, nodes }: Notice, format: "slack" | "json"): object {
+  const named = nodes.slice(0, NAMED_NODES);
+  const others = nodes.length > named.length ? ` and ${nodes.length - named.length} more` : "";
+  const text = `envv: ${target} on ${named.join(", ")}${others} ${NEWS[event]}`;
+  if (format === "json") return { event, at, target, nodes: named, count: nodes.length, text };
+  return { text: text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;"), mrkdwn: false };
+}

@@ -1,0 +1,67 @@
+import { setImmediate, setTimeout as sleep } from "node:timers/promises";
+import { mayReview } from "../core/access.ts";
+import type { HubEvent } from "../core/api/hub.ts";
+import { SECOND } from "../core/limits.ts";
+import type { Watcher } from "./changes.ts";
+import type { Call } from "./handlers/handler.ts";
+import { identityOf } from "./handlers/people.ts";
+import { rowOf } from "./queue-views.ts";
+import { mayDecide } from "./users.ts";
+
+/** A screenful first, so that it can be drawn while the rest is on its way. */
+const FIRST_ROWS = 60;
+const ROWS_PER_EVENT = 250;
+const BETWEEN_EVENTS_MS = 100;
+/** Also how soon a node that has gone silent is shown as offline. */
+const HEARTBEAT_MS = 10 * SECOND;
+
+export async function* events({ hub, keeper, caller, signal }: Call): AsyncGenerator<HubEvent> {
+  const watcher: Watcher = { topics: new Set(), groups: new Map(), wake: () => {} };
+  const reviews = mayReview(caller);
+
+  async function* rows(keys: string[], first: number): AsyncGenerator<HubEvent> {
+    for (let from = 0, to = first; from === 0 || from < keys.length; from = to, to += ROWS_PER_EVENT) {
+      const part = keys.slice(from, to).map((key) => ({ key, row: rowOf(hub, caller, key) }));
+      const gone = first === FIRST_ROWS ? [] : part.flatMap(({ key, row }) => (row ? [] : key));
+      const more = first === FIRST_ROWS && to < keys.length;
+      yield { type: "queue", rows: part.flatMap(({ row }) => row ?? []), gone, more };
+      await setImmediate();
+    }
+  }
+
+  hub.changes.watchers.add(watcher);
+  const onAbort = (): void => watcher.wake();
+  signal.addEventListener("abort", onAbort);
+  try {
+    let status = keeper.status();
+    yield { type: "hello", identity: identityOf(caller), status };
+    yield* rows(reviews ? [...hub.queue.groups.keys()] : [], FIRST_ROWS);
+    for (;;) {
+      signal.throwIfAborted();
+      if (watcher.topics.size + watcher.groups.size === 0) await nextChange(watcher);
+      signal.throwIfAborted();
+      const keys = [...watcher.groups].flatMap(([key, request]) => (reviews && mayDecide(caller, request) ? key : []));
+      const before = JSON.stringify(status);
+      status = keeper.status();
+      if (JSON.stringify(status) !== before) watcher.topics.add("nodes");
+      const topics = [...watcher.topics].filter((topic) => reviews || topic === "vault");
+      watcher.groups.clear();
+      watcher.topics.clear();
+      if (keys.length > 0) yield* rows(keys, ROWS_PER_EVENT);
+      yield { type: "changed", topics, status };
+      await sleep(BETWEEN_EVENTS_MS);
+    }
+  } finally {
+    hub.changes.watchers.delete(watcher);
+    signal.removeEventListener("abort", onAbort);
+  }
+}
+
+async function nextChange(watcher: Watcher): Promise<void> {
+  let timer: NodeJS.Timeout | undefined;
+  await new Promise<void>((resolve) => {
+    watcher.wake = resolve;
+    timer = setTimeout(resolve, HEARTBEAT_MS);
+  });
+  clearTimeout(timer);
+}

@@ -1,0 +1,19 @@
+import type { routes } from "../../core/api/routes.ts";
+import { beatHandlers } from "./beat.ts";
+import type { Handlers } from "./handler.ts";
+import { historyHandlers } from "./history.ts";
+import { hubHandlers } from "./hub.ts";
+import { nodeHandlers } from "./nodes.ts";
+import { peopleHandlers } from "./people.ts";
+import { requestHandlers } from "./requests.ts";
+import { vaultHandlers } from "./vault.ts";
+
+export const handlers: Handlers<typeof routes> = {
+  ...hubHandlers,
+  ...vaultHandlers,
+  ...nodeHandlers,
+  ...beatHandlers,
+  ...requestHandlers,
+  ...historyHandlers,
+  ...peopleHandlers,
+};

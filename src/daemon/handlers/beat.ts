@@ -1,0 +1,87 @@
+import type { beatRoutes, Push } from "../../core/api/beat.ts";
+import { asEnvvError, EnvvError } from "../../core/errors.ts";
+import { sha256 } from "../../core/hash.ts";
+import { BEAT_CONTENT_BYTES, LONG_POLL_MS } from "../../core/limits.ts";
+import type { Node, Plan, SnapshotRef } from "../fleet.ts";
+import type { Hub } from "../hub.ts";
+import { reconcile, renderFor } from "../reconcile.ts";
+import { absorb } from "../reports.ts";
+import type { Handlers } from "./handler.ts";
+
+export const beatHandlers: Handlers<typeof beatRoutes> = {
+  async beat(beat, { hub, caller, signal }) {
+    const node = hub.fleet.get(caller.name);
+    absorb(hub, node, beat);
+    node.wake?.();
+    const { run } = node;
+    const deadline = performance.now() + Math.min(beat.wait_ms, LONG_POLL_MS);
+    // A start of the agent is someone trying again. The hub's own restart is not.
+    const ignoresBackoff = beat.cursor === null && beat.results.length === 0;
+
+    for (;;) {
+      const plans = reconcile(hub, node);
+      const now = hub.now();
+      const due = plans.filter(({ push }) => push && (ignoresBackoff || push.not_before <= now));
+      const units = plans.map(({ status }) => status);
+      const want = plans.flatMap((plan) => plan.want ?? []);
+      const cursor = sha256(JSON.stringify(units)).slice(0, 16);
+      const left = deadline - performance.now();
+      if (due.length + want.length + beat.results.length > 0 || cursor !== beat.cursor || left <= 0) {
+        return { now, approval_key: hub.approvalKey, cursor, units, want, pushes: deliver(hub, node, due) };
+      }
+      await hold(node, Math.min(left, ...plans.map(({ push }) => (push?.not_before ?? Infinity) - now)), signal);
+      node.record.last_beat = hub.now();
+      signal.throwIfAborted();
+      if (node.run !== run) throw new EnvvError("conflict", "a later beat of this node has replaced this one");
+    }
+  },
+
+  "node/check"({ targets }, { hub, caller }) {
+    const node = hub.fleet.get(caller.name);
+    const problems = targets.flatMap((report) => {
+      try {
+        renderFor(hub, node, report);
+        return [];
+      } catch (error) {
+        return [{ target: report.id, reason: asEnvvError(error).message }];
+      }
+    });
+    return { now: hub.now(), approval_key: hub.approvalKey, problems };
+  },
+};
+
+function hold(node: Node, ms: number, signal: AbortSignal): Promise<void> {
+  return new Promise((resolve) => {
+    const wake = (): void => {
+      clearTimeout(timer);
+      signal.removeEventListener("abort", wake);
+      if (node.wake === wake) node.wake = null;
+      resolve();
+    };
+    const timer = setTimeout(wake, signal.aborted ? 0 : ms);
+    signal.addEventListener("abort", wake);
+    node.wake = wake;
+  });
+}
+
+/** The only place where content leaves for a node. The plans are those of the reconcile just before. */
+function deliver(hub: Hub, node: Node, due: Plan[]): Push[] {
+  const pushes: Push[] = [];
+  let room = BEAT_CONTENT_BYTES;
+  for (const { status, push } of due) {
+    if (!push || room <= 0) break;
+    const files = push.files.map(({ target, snapshot }) => {
+      room -= snapshot.size;
+      if (!isSame(target.sent, snapshot)) hub.fleet.saveTarget(Object.assign(target, { sent: snapshot }));
+      const base64 = hub.contents.get(snapshot.content).bytes.toString("base64");
+      return { id: target.report.id, base_sha256: target.report.sha256, sha256: snapshot.sha256, base64 };
+    });
+    const request = hub.queue.pushFor(node.record.name, status.target);
+    if (request) hub.queue.update({ ...request, delivered: true });
+    const approval = request?.approval ?? null;
+    pushes.push({ target: status.target, sha256: push.sha256, request_id: request?.id ?? null, files, approval });
+  }
+  return pushes;
+}
+
+const isSame = (a: SnapshotRef | null, b: SnapshotRef): boolean => a?.number === b.number;

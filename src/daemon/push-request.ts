@@ -1,0 +1,94 @@
+import { LRUCache } from "lru-cache";
+import { authorsSince } from "../core/authorship.ts";
+import { groupKey } from "../core/change.ts";
+import type { Content } from "../core/content.ts";
+import { type ChangeSummary, summarizeChange } from "../core/diff.ts";
+import type { Terms } from "../core/quorum.ts";
+import type { Request, SecretChange } from "../core/request.ts";
+import { describeSource } from "../core/target.ts";
+import type { TargetRecord } from "./fleet.ts";
+import type { Hub } from "./hub.ts";
+import type { Render } from "./renders.ts";
+import { propose } from "./snapshots.ts";
+
+export interface Member {
+  target: TargetRecord;
+  render: Render;
+}
+
+/** A row names these; the diff shows them all. */
+const MAX_LISTED_SECRETS = 50;
+
+/** By the ids of both contents, which no two vaults share. */
+const summaries = new LRUCache<string, ChangeSummary & { secrets: SecretChange[] }>({ max: 1000 });
+
+export function openPushRequest(hub: Hub, node: string, unit: string, members: Member[], terms: Terms): Request {
+  const parts = members.map(({ target, render }) => {
+    const { report, on_host: base } = target;
+    const proposed = propose(hub, target, render);
+    const file = {
+      id: report.id,
+      path: report.path,
+      project: report.project,
+      source: describeSource(report.source),
+      sha256: proposed.sha256,
+      snapshot: proposed.number,
+      content: proposed.content,
+      base_sha256: base?.sha256 ?? null,
+      base_snapshot: base?.number ?? null,
+      base_content: base?.content ?? null,
+    };
+    const authors = authorsSince(render.edits, target.synced);
+    return { file, authors, ...summarize(hub, report.project, file.base_content, file.content) };
+  });
+  return hub.queue.add({
+    kind: "push",
+    node,
+    target: unit,
+    files: parts.map(({ file }) => file),
+    group: groupKey(parts.map(({ file, digest }) => ({ ...file, lines: digest }))),
+    added: parts.reduce((sum, { added }) => sum + added, 0),
+    removed: parts.reduce((sum, { removed }) => sum + removed, 0),
+    secrets: [...new Map(parts.flatMap(({ secrets }) => secrets).map((it) => [it.name, it])).values()],
+    authors: [...new Set(parts.flatMap(({ authors }) => authors))],
+    ...terms,
+  });
+}
+
+/** Why the open request is no longer the question to ask, or null if it still is. */
+export function whyOutdated(request: Request, members: Member[], terms: Terms | null): string | null {
+  if (members.length !== request.files.length) return "the bundle's members have changed";
+  for (const [index, { target, render }] of members.entries()) {
+    const { id, path, project, sha256 } = target.report;
+    const file = request.files[index];
+    if (file?.id !== id || file.path !== path || file.project !== project) return "the node's config has changed";
+    if (file.content !== render.content) return "the rendered bytes have changed";
+    if (file.base_sha256 !== sha256) return "the file on the host has changed";
+  }
+  if (terms === null) return request.state === "approved" ? null : "the policy no longer asks for approval";
+  const same = terms.quorum === request.quorum && JSON.stringify(terms.demands) === JSON.stringify(request.demands);
+  return same ? null : "the policy has changed";
+}
+
+function summarize(hub: Hub, project: string, baseId: string | null, id: string) {
+  const key = `${baseId} ${id}`;
+  const cached = summaries.get(key);
+  if (cached) return cached;
+  const [before, after] = [baseId === null ? null : hub.contents.get(baseId), hub.contents.get(id)];
+  const [from, to] = [before, after].map((content) => fingerprintsIn(hub, project, content)) as [Prints, Prints];
+  const secrets = [...new Set([...to.keys(), ...from.keys()])]
+    .filter((name) => from.get(name) !== to.get(name))
+    .slice(0, MAX_LISTED_SECRETS)
+    .map((name) => ({ name, from: from.get(name) ?? null, to: to.get(name) ?? null }));
+  const summary = { ...summarizeChange(before?.bytes ?? null, after.bytes), secrets };
+  summaries.set(key, summary);
+  return summary;
+}
+
+type Prints = Map<string, string>;
+
+/** The fingerprint of each of the project's secrets that the content is known to hold. */
+export function fingerprintsIn(hub: Hub, project: string, content: Content | null): Prints {
+  const marked = content?.foreign ? hub.projects.mark(content, { projects: [project] }) : content;
+  return new Map(marked?.spans.map(({ name, fingerprint }) => [name, fingerprint]));
+}

@@ -1,0 +1,158 @@
+import { THE_HUB } from "../core/access.ts";
+import type { UnitState } from "../core/api/beat.ts";
+import { whileOutOfSync } from "../core/attempts.ts";
+import { resultHash } from "../core/change.ts";
+import { asEnvvError, EnvvError } from "../core/errors.ts";
+import { type Terms, termsOf } from "../core/quorum.ts";
+import type { Request } from "../core/request.ts";
+import type { TargetReport } from "../core/target.ts";
+import { type Node, type Plan, policyOf, type TargetRecord, type UnitRecord, unitsOf } from "./fleet.ts";
+import type { Hub } from "./hub.ts";
+import { type Member, openPushRequest, whyOutdated } from "./push-request.ts";
+import type { Render } from "./renders.ts";
+import { knowsHostFile, propose, recognizeHostFile } from "./snapshots.ts";
+
+/**
+ * Brings a node's requests and plans in line with the vault and its last report.
+ * Every path that decides or delivers runs this first. It writes nothing when nothing has changed.
+ */
+export function reconcile(hub: Hub, node: Node): Plan[] {
+  const units = node.record.state === "active" ? unitsOf(node) : new Map<string, TargetRecord[]>();
+  for (const request of hub.queue.pushesOf(node.record.name)) {
+    const open = hub.queue.revalidate(request);
+    if (open && !open.delivered && !units.has(open.target)) {
+      hub.queue.close(open, "superseded", "the node no longer has this target");
+    }
+  }
+  const plans = [...units].map(([name, members]) => planUnit({ hub, node, name, members }));
+  noteChanges(hub, node.plans, plans);
+  node.plans = plans;
+  return plans;
+}
+
+/** Throws what keeps this target from being rendered. */
+export function renderFor(hub: Hub, node: Node, report: TargetReport): Render {
+  if (!node.record.projects.includes(report.project)) {
+    throw new EnvvError("denied", `node ${node.record.name} is not granted the project ${report.project}`);
+  }
+  return hub.renders.get(report.project, report.source, node.record);
+}
+
+interface Unit {
+  hub: Hub;
+  node: Node;
+  name: string;
+  members: TargetRecord[];
+}
+
+const openRequest = ({ hub, node, name }: Unit): Request | undefined => hub.queue.pushFor(node.record.name, name);
+
+function plan(unit: Unit, state: UnitState, reason: string | null = null, request = openRequest(unit)?.id): Plan {
+  return { status: { target: unit.name, state, request_id: request ?? null, reason }, members: unit.members };
+}
+
+/** A plan with nothing to ask: any open request is void. */
+function withoutRequest(unit: Unit, state: UnitState, reason: string | null, why = reason): Plan {
+  const open = openRequest(unit);
+  if (open) unit.hub.queue.close(open, "superseded", why);
+  return plan(unit, state, reason);
+}
+
+function planUnit(unit: Unit): Plan {
+  const { hub, node, name } = unit;
+  if (node.busy.has(name) || openRequest(unit)?.delivered) return plan(unit, "syncing");
+
+  let members: Member[];
+  try {
+    members = unit.members.map((target) => ({ target, render: desiredOf(unit, target) }));
+  } catch (error) {
+    return withoutRequest(unit, "failed", asEnvvError(error).message);
+  }
+  for (const { target, render } of members) recognizeHostFile(hub, target, render);
+  const sha256 = resultHash(members.map(({ target, render }) => ({ id: target.report.id, sha256: render.sha256 })));
+  const inSync = members.every(({ target, render }) => target.report.sha256 === render.sha256);
+  const record = recordFor(unit, sha256, inSync);
+
+  if (inSync) return planInSync(unit, sha256);
+  if (!unit.members.every(({ report }) => report.apply)) return withoutRequest(unit, "drift", null, "apply is off");
+  const rejection = record.rejected.find((rejected) => rejected.sha256 === sha256);
+  if (rejection) {
+    withoutRequest(unit, "rejected", "the rendered bytes have changed");
+    return plan(unit, "rejected", null, rejection.request_id);
+  }
+  if (record.attempts?.stopped) return withoutRequest(unit, "failed", record.attempts.reason);
+  const want = unit.members.filter((target) => !knowsHostFile(target)).map(({ report }) => report.id);
+  const terms = termsFor(unit, record.ask === sha256);
+  if (want.length === 0) return planPush(unit, members, sha256, terms);
+  return { ...withoutRequest(unit, "syncing", null, "the file on the host has changed"), want, held: terms !== null };
+}
+
+function desiredOf({ hub, node }: Unit, { report, pin, edits }: TargetRecord): Render {
+  if (report.error !== null) throw new EnvvError("failed", report.error);
+  if (pin && node.record.projects.includes(report.project)) {
+    return { ...pin, load: () => hub.contents.get(pin.content), edits };
+  }
+  const render = renderFor(hub, node, report);
+  return edits.length > 0 ? { ...render, edits: [...render.edits, ...edits] } : render;
+}
+
+/** New bytes start with a clean record of attempts. */
+function recordFor({ hub, node, name }: Unit, sha256: string, inSync: boolean): UnitRecord {
+  const record = hub.fleet.unit(node.record.name, name);
+  const current = record.attempts?.sha256 === sha256 ? record.attempts : null;
+  const attempts = current && !inSync ? whileOutOfSync(current, hub.now()) : current;
+  if (attempts === record.attempts) return record;
+  if (attempts?.stopped) {
+    const detail = { node: node.record.name, target: name, reason: attempts.reason };
+    hub.audit.append(THE_HUB, "node.stop", detail);
+    hub.notices.failed(node.record.name, name, sha256);
+  }
+  return hub.fleet.updateUnit(node.record.name, name, { attempts });
+}
+
+function planInSync(unit: Unit, sha256: string): Plan {
+  const open = openRequest(unit);
+  if (open?.state === "approved" && open.sha256 === sha256) unit.hub.queue.close(open, "consumed", null);
+  return withoutRequest(unit, "in_sync", null, "the host already has what is rendered");
+}
+
+function planPush(unit: Unit, members: Member[], sha256: string, terms: Terms | null): Plan {
+  const { hub, node } = unit;
+  const request = requestFor(unit, members, terms);
+  if (request?.state === "pending") return plan(unit, "held");
+  const gate = request && hub.rollouts.gateOf(request);
+  if (gate && "wait" in gate) return plan(unit, "held", gate.wait);
+  if (hub.meta.paused) return plan(unit, "paused");
+  const files = members.map(({ target, render }) => ({ target, snapshot: propose(hub, target, render) }));
+  const { failures = 0, reason = null, retry_at = 0 } = hub.fleet.unit(node.record.name, unit.name).attempts ?? {};
+  return { ...plan(unit, failures > 0 ? "failed" : "syncing", reason), push: { sha256, not_before: retry_at, files } };
+}
+
+function termsFor({ node, members }: Unit, mustAsk: boolean): Terms | null {
+  const rules = members.map(({ report }) => ({ report, policy: policyOf(node, report) }));
+  return termsOf(rules) ?? (mustAsk ? { quorum: 1, demands: [] } : null);
+}
+
+/** The open request for exactly this change, opened if need be; none if nobody has to be asked. */
+function requestFor(unit: Unit, members: Member[], terms: Terms | null): Request | undefined {
+  const { hub, node, name } = unit;
+  const open = openRequest(unit);
+  if (open) {
+    const outdated = whyOutdated(open, members, terms);
+    const gate = open.state === "approved" ? hub.rollouts.gateOf(open) : null;
+    if (outdated) hub.queue.close(open, "superseded", outdated);
+    else if (gate && "withdraw" in gate) hub.queue.close(open, "withdrawn", gate.withdraw);
+    else return open;
+  }
+  return terms ? openPushRequest(hub, node.record.name, name, members, terms) : undefined;
+}
+
+function noteChanges(hub: Hub, before: Plan[] | null, after: Plan[]): void {
+  const states = new Map(before?.map(({ status }) => [status.target, status]));
+  for (const { status, members } of after) {
+    const old = states.get(status.target);
+    if (old?.state === status.state && old.request_id === status.request_id && old.reason === status.reason) continue;
+    hub.changes.topic("nodes");
+    if (old && status.state === "drift") for (const target of members) hub.notices.drifted(target);
+  }
+}
