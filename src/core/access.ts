@@ -31,7 +31,8 @@ export function isGranted({ projects }: Pick<Caller, "projects">, project: strin
 }
 
 export function checkGranted(caller: Pick<Caller, "name" | "projects">, project: string): void {
-  if (!isGranted(caller, project)) throw new EnvvError("denied", `${caller.name} is not granted the project ${project}`);
+  if (!isGranted(caller, project))
+    throw new EnvvError("denied", `${caller.name} is not granted the project ${project}`);
 }
 
 /** Renders, fingerprints and hashes would each let an editor test guesses. */

@@ -92,7 +92,9 @@ function checkSize({ headers }: IncomingMessage, { role }: Caller): void {
 }
 
 function send(outgoing: ServerResponse, status: number, body: string): void {
-  outgoing.writeHead(status, { "content-type": "application/json", "content-length": Buffer.byteLength(body) }).end(body);
+  outgoing
+    .writeHead(status, { "content-type": "application/json", "content-length": Buffer.byteLength(body) })
+    .end(body);
 }
 
 const isStream = (output: unknown): output is AsyncIterable<unknown> => Symbol.asyncIterator in Object(output);

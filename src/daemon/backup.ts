@@ -16,7 +16,11 @@ import type { Store } from "./store/store.ts";
  * The trailer's hash covers all lines before it, and its MAC ties that hash to the vault's key.
  */
 const MAGIC = '{"envv_backup":';
-const Header = v.object({ envv_backup: v.literal(1, "it was made by a later envv"), created_at: Count, keyfile: v.unknown() });
+const Header = v.object({
+  envv_backup: v.literal(1, "it was made by a later envv"),
+  created_at: Count,
+  keyfile: v.unknown(),
+});
 const Records = v.array(v.tuple([v.string(), v.string()]));
 const Trailer = v.object({ sha256: Hex32, mac: Hex32 });
 

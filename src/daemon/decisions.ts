@@ -98,7 +98,12 @@ export function approve(
     apply(request) {
       const others = request.signatures.filter(({ name }) => name !== caller.name);
       const signatures = [...others, signatureOf(request)];
-      sign(hub, caller, { ...request, signatures, rollout: rollout ?? request.rollout, after: canary ?? request.after });
+      sign(hub, caller, {
+        ...request,
+        signatures,
+        rollout: rollout ?? request.rollout,
+        after: canary ?? request.after,
+      });
     },
   });
 }

@@ -1,9 +1,9 @@
 import { X509Certificate } from "node:crypto";
-import { sha256 } from "../core/hash.ts";
 import type { Logger } from "pino";
 import { ANONYMOUS, type Caller } from "../core/access.ts";
 import { publicKeyOf } from "../core/ed25519.ts";
 import { asEnvvError, EnvvError } from "../core/errors.ts";
+import { sha256 } from "../core/hash.ts";
 import { SECOND } from "../core/limits.ts";
 import { deadlineOf } from "../core/request.ts";
 import { type Signer, signerOf } from "../core/signature.ts";

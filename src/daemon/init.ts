@@ -22,7 +22,12 @@ export async function initVault(home: string, passphrase: string, cost = DEFAULT
   const keys = keysOf(master);
   const [keyfile, tls] = await Promise.all([
     wrapKey(master, passphrase, cost),
-    selfSignedCertificate({ commonName: "envv hub", hosts: ["envv-hub"], now: Date.now(), lifeMs: CERTIFICATE_LIFE_MS }),
+    selfSignedCertificate({
+      commonName: "envv hub",
+      hosts: ["envv-hub"],
+      now: Date.now(),
+      lifeMs: CERTIFICATE_LIFE_MS,
+    }),
   ]);
   await createVault(
     home,

@@ -34,7 +34,8 @@ function measure(keeper: Keeper): Registry {
 
   const open = hub.queue.open();
   const requests = gauge("requests", "Open requests", "kind", "state");
-  for (const kind of ["push", "capability"]) for (const state of ["pending", "approved"]) requests.set({ kind, state }, 0);
+  for (const kind of ["push", "capability"])
+    for (const state of ["pending", "approved"]) requests.set({ kind, state }, 0);
   for (const { kind, state } of open) requests.inc({ kind, state });
   const now = hub.now();
   const oldest = open.reduce((at, { state, opened_at }) => (state === "pending" ? Math.min(at, opened_at) : at), now);

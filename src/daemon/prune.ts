@@ -46,7 +46,8 @@ export async function* prune(hub: Hub, actor: string, retention: Retention): Asy
   }
 }
 
-const contentsOf = ({ files }: Request): string[] => files.flatMap((file) => [file.content, file.base_content ?? []].flat());
+const contentsOf = ({ files }: Request): string[] =>
+  files.flatMap((file) => [file.content, file.base_content ?? []].flat());
 
 async function pruneTarget(hub: Hub, { node, report }: TargetRecord, retention: Retention, inUse: Set<string>) {
   let [seen, removed] = [0, 0];

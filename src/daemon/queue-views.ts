@@ -47,7 +47,9 @@ export async function resolveIds(hub: Hub, caller: Caller, ids: string[]): Promi
     const matches = hub.queue.findOpen(typed) ? [[typed]] : await matchesOf(hub, caller, typed.trim().toLowerCase());
     const hint = "list them with: envv node approvals";
     if (matches.length > 1) throw new EnvvError("ambiguous", `more than one id starts with ${typed}`, hint);
-    const what = /^g/i.test(typed) ? `row ${typed}: its hosts may have changed since it was listed` : `request ${typed}`;
+    const what = /^g/i.test(typed)
+      ? `row ${typed}: its hosts may have changed since it was listed`
+      : `request ${typed}`;
     if (!matches[0]) throw new EnvvError("not_found", `there is no ${what}`, hint);
     for (const id of matches[0]) resolved.add(id);
   }
@@ -73,6 +75,7 @@ async function matchesOf(hub: Hub, caller: Caller, prefix: string): Promise<stri
 export function requestFor(hub: Hub, caller: Caller, id: string): Request {
   const request = hub.queue.find(id);
   if (!request) throw new EnvvError("not_found", `there is no request ${id}`);
-  if (!mayDecide(caller, request)) throw new EnvvError("denied", `${caller.name} is not granted request ${id}'s project`);
+  if (!mayDecide(caller, request))
+    throw new EnvvError("denied", `${caller.name} is not granted request ${id}'s project`);
   return request;
 }

@@ -109,7 +109,12 @@ export class Queue {
   }
 
   /** With no `actor`, the caller writes the audit row. */
-  close(open: Request, to: keyof typeof CLOSING_ACTIONS, reason: string | null, actor: string | null = THE_HUB): Request {
+  close(
+    open: Request,
+    to: keyof typeof CLOSING_ACTIONS,
+    reason: string | null,
+    actor: string | null = THE_HUB,
+  ): Request {
     const request = transition(open, to, this.hub.now(), reason);
     this.table.delete(request.id);
     this.hub.store.put(CLOSED + request.id, request);

@@ -11,12 +11,12 @@ import type { Handlers } from "./handler.ts";
 export const beatHandlers: Handlers<typeof beatRoutes> = {
   async beat(beat, { hub, caller, signal }) {
     const node = hub.fleet.get(caller.name);
+    // A start of the agent is someone trying again.
+    const ignoresBackoff = node.run?.id !== beat.run && beat.results.length === 0;
     absorb(hub, node, beat);
     node.wake?.();
     const { run } = node;
     const deadline = performance.now() + Math.min(beat.wait_ms, LONG_POLL_MS);
-    // A start of the agent is someone trying again. The hub's own restart is not.
-    const ignoresBackoff = beat.cursor === null && beat.results.length === 0;
 
     for (;;) {
       const plans = reconcile(hub, node);

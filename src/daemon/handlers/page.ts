@@ -8,5 +8,8 @@ export function pageOf<Item>(
 ): Page<Item> {
   const part = filter.toLowerCase();
   const kept = (part ? [...names].filter((name) => name.toLowerCase().includes(part)) : [...names]).sort();
-  return { total: kept.length, items: kept.slice(offset, limit === undefined ? undefined : offset + limit).map(itemOf) };
+  return {
+    total: kept.length,
+    items: kept.slice(offset, limit === undefined ? undefined : offset + limit).map(itemOf),
+  };
 }

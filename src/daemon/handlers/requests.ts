@@ -18,7 +18,8 @@ const REQUESTS_PER_REVIEW = 500;
 const fetched = new WeakMap<Hub, LRUCache<string, true>>();
 
 async function lastClosed(hub: Hub, kinds: Request["kind"][], limit: number): Promise<Request[]> {
-  const newest = (kind: string) => hub.store.list<string>({ ...under(`${CLOSED_ORDER}${kind}/`), reverse: true, limit });
+  const newest = (kind: string) =>
+    hub.store.list<string>({ ...under(`${CLOSED_ORDER}${kind}/`), reverse: true, limit });
   const requests = (await Promise.all(kinds.map(newest))).flat().flatMap((id) => hub.queue.find(id) ?? []);
   return requests.sort((a, b) => (b.closed_at ?? 0) - (a.closed_at ?? 0)).slice(0, limit);
 }

@@ -129,7 +129,8 @@ export const vaultHandlers: Handlers<typeof vaultRoutes> = {
       }
       const content = on_host && knowsHostFile(target) ? hub.contents.get(on_host.content) : null;
       const held = fingerprintsIn(hub, project, content).get(name);
-      if (users.has(target) || held) targets.push({ ...use, current: held !== undefined && held === value?.fingerprint });
+      if (users.has(target) || held)
+        targets.push({ ...use, current: held !== undefined && held === value?.fingerprint });
     });
     targets.sort((a, b) => (`${a.node} ${a.target}` < `${b.node} ${b.target}` ? -1 : 1));
     return { exists: value !== undefined, files: filesUsing(hub, project, name), targets };

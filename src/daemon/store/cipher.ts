@@ -8,7 +8,14 @@ export function seal(key: Buffer, place: string, plain: Buffer): Buffer {
   const sealed = Buffer.allocUnsafe(NONCE + plain.length + TAG);
   const nonce = sealed.subarray(0, NONCE);
   sodium.randombytes_buf(nonce);
-  sodium.crypto_aead_xchacha20poly1305_ietf_encrypt(sealed.subarray(NONCE), plain, Buffer.from(place), null, nonce, key);
+  sodium.crypto_aead_xchacha20poly1305_ietf_encrypt(
+    sealed.subarray(NONCE),
+    plain,
+    Buffer.from(place),
+    null,
+    nonce,
+    key,
+  );
   return sealed;
 }
 
