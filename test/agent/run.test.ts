@@ -41,12 +41,13 @@ test("--once prints a line for each target, and exits 1 for a failure, else 8 fo
 test("a file edited by hand after the yes is not overwritten: a new request shows that edit, masked", async () => {
   const hub = await hubWith("app");
   const host = await addHost(hub, [{ id: "app" }], { approval: "required" });
-  host.write("app", "old\n");
+  await hub.setFile("web", "app", "port = 8080\n");
+  host.write("app", "port = 80\n");
   await host.once();
   await approveAll(hub);
-  host.write("app", "old\ntoken = typed-by-hand\n");
+  host.write("app", "port = 80\ntoken = typed-by-hand\n");
   const { code, stdout } = await host.spawn("run --once").done;
-  expect([code, host.read("app")]).toEqual([8, "old\ntoken = typed-by-hand\n"]);
+  expect([code, host.read("app")]).toEqual([8, "port = 80\ntoken = typed-by-hand\n"]);
   expect((await hub.requests(true)).map(({ state }) => state)).toEqual(["superseded", "pending"]);
   const review = await envvIn(hub.home)(/envv (node approve \S+)/.exec(stdout)[1]);
   expect(review.stdout + review.stderr).toContain("token =");
