@@ -40,7 +40,7 @@ export async function approve(kind: Kind, ids: string[], { reveal = false, yes, 
   printDecision(requests, decision);
   if (decision.quiet.length === 0) return;
   warn(`${decision.quiet.join(", ")} may not beat within the hour that this yes lasts`);
-  hint("on the host, run: envv node run --once; with --wait 10m it waits there for a yes");
+  hint("on the host, run: envv node run --once --wait 10m");
 }
 
 export async function reject(kind: Kind, ids: string[], { yes, reason }: Options): Promise<void> {

@@ -12,6 +12,13 @@ export interface Group {
  * Help and completion load them all, so a file imports anything heavy inside its action.
  */
 export const GROUPS: Group[] = [
+  { heading: "The console", commands: ["demo", "tui"], load: () => import("./commands/console.ts") },
+  {
+    heading: "The hub",
+    commands: ["init", "daemon", "status", "lock", "unlock", "passphrase", "pause", "resume"],
+    load: () => import("./commands/hub.ts"),
+  },
+  { heading: "The hub", commands: ["backup", "restore"], load: () => import("./commands/backup.ts") },
   { heading: "Secrets and templates", commands: ["secret"], load: () => import("./commands/secret.ts") },
   {
     heading: "Secrets and templates",
@@ -22,6 +29,7 @@ export const GROUPS: Group[] = [
   { heading: "Hosts", commands: ["history", "audit"], load: () => import("./commands/history.ts") },
   { heading: "Kubernetes", commands: ["cap"], load: () => import("./commands/cap.ts") },
   { heading: "Kubernetes", commands: ["k8s", "webhook"], load: () => import("./commands/k8s.ts") },
+  { heading: "People", commands: ["user", "login", "logout", "whoami"], load: () => import("./commands/people.ts") },
   { heading: "People", commands: ["notify"], load: () => import("./commands/notify.ts") },
   {
     heading: "Other",

@@ -10,9 +10,13 @@ import { FIRST_HEAD } from "./store.ts";
 
 const PARTS = [STORE, ANCHOR, KEYFILE];
 
+export function hasVault(home: string): boolean {
+  return PARTS.some((part) => existsSync(join(home, part)));
+}
+
 export function checkVacant(home: string): void {
   socketPathOf(home);
-  if (PARTS.some((part) => existsSync(join(home, part)))) {
+  if (hasVault(home)) {
     throw new EnvvError("conflict", `${home} already holds a vault`, "set ENVV_HOME to another folder");
   }
 }

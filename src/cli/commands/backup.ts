@@ -1,0 +1,107 @@
+import { existsSync } from "node:fs";
+import { open, rename, rm } from "node:fs/promises";
+import { dirname } from "node:path";
+import type { Command } from "commander";
+import { homeFolder, openClient } from "../../client/session.ts";
+import { EnvvError } from "../../core/errors.ts";
+import { command } from "../command.ts";
+import { plural, timestamp } from "../format.ts";
+import { fileError } from "../input.ts";
+import { hint, print } from "../output.ts";
+import { readPassphrase } from "../passphrase.ts";
+import { pendingPushLines } from "../pending-pushes.ts";
+import { withProgress } from "../progress.ts";
+import { confirm } from "../prompt.ts";
+import { stopSignal } from "../signals.ts";
+import { table } from "../table.ts";
+
+export function register(parent: Command): void {
+  command(
+    parent,
+    "backup <path>",
+    "Write one encrypted, verified backup while the daemon runs",
+    "envv backup /backups/envv-$(date +%F).backup",
+    "envv backup --verify /backups/envv.backup",
+  )
+    .option("--verify", "Only check that an existing backup is whole; this needs no daemon and no passphrase")
+    .option("-y, --yes", "Replace an existing file without asking")
+    .action(async (path: string, { verify: onlyVerify, yes }) => {
+      if (onlyVerify) {
+        await verify(path);
+        return print({ path, verified: true }, [`${path} is whole`]);
+      }
+      if (existsSync(path)) await confirm(`${path} exists. Replace it?`, yes);
+      const bytes = await backUp(path);
+      print({ path, bytes, verified: true }, [`wrote and verified ${path} (${plural(bytes, "byte")})`]);
+    });
+
+  command(
+    parent,
+    "restore <path>",
+    "Make a vault from a backup. It never overwrites one, and the hub starts paused",
+    "envv restore /backups/envv.backup",
+  ).action(restore);
+}
+
+async function verify(path: string): Promise<void> {
+  const { verifyBackup } = await import("../../daemon/backup.ts");
+  await withProgress("verifying", (update) => verifyBackup(path, update)).catch((error) => {
+    throw fileError(`read ${path}`, error);
+  });
+}
+
+/** `path` gets the backup only once it is whole, on disk and verified. */
+async function backUp(path: string): Promise<number> {
+  const stop = stopSignal();
+  const staged = `${path}.${process.pid}.partial`;
+  try {
+    const bytes = await download(staged, stop);
+    await verify(staged);
+    stop.throwIfAborted();
+    await rename(staged, path);
+    const folder = await open(dirname(path));
+    await folder.sync().finally(() => folder.close());
+    return bytes;
+  } catch (error) {
+    await rm(staged, { force: true });
+    throw stop.aborted ? new EnvvError("failed", "interrupted; no backup was made") : fileError(`write ${path}`, error);
+  }
+}
+
+async function download(path: string, stop: AbortSignal): Promise<number> {
+  const file = await open(path, "wx", 0o600);
+  try {
+    await withProgress("backing up", async (update) => {
+      for await (const { base64, done, total } of openClient().stream("backup", {}, stop)) {
+        await file.appendFile(base64, "base64");
+        update(done, total);
+      }
+    });
+    await file.sync();
+    return (await file.stat()).size;
+  } finally {
+    await file.close();
+  }
+}
+
+async function restore(path: string): Promise<void> {
+  const home = homeFolder();
+  const { restoreVault } = await import("../../daemon/restore.ts");
+  const passphrase = await readPassphrase("The backup's passphrase");
+  const restored = await withProgress("restoring", (update) => restoreVault(home, path, passphrase, update));
+  const { created_at, credentials, expired, pushes } = restored;
+  print({ home, ...restored }, [
+    `restored the backup of ${timestamp(created_at)} into ${home}`,
+    `Pushes are paused, and ${plural(expired, "open request")} expired.`,
+    "",
+    ...(credentials.length === 0
+      ? ["It holds no credentials."]
+      : [
+          "These credentials are live again. Revoke any that were revoked after the backup was made:",
+          ...table(credentials, { ROLE: ({ role }) => role, NAME: ({ name }) => name }),
+        ]),
+    "",
+    ...pendingPushLines(pushes),
+  ]);
+  hint("start it with: envv daemon; once the nodes have reported, see what would change with: envv resume");
+}

@@ -1,0 +1,128 @@
+import { type Command, Option } from "commander";
+import { homeFolder, openClient } from "../../client/session.ts";
+import { EnvvError } from "../../core/errors.ts";
+import { type Address, parseAddress } from "../arguments.ts";
+import { command } from "../command.ts";
+import { plural } from "../format.ts";
+import { hint, note, print, styled } from "../output.ts";
+import { readNewPassphrase, readPassphrase } from "../passphrase.ts";
+import { pendingPushLines } from "../pending-pushes.ts";
+import { canAsk, confirm, showContext } from "../prompt.ts";
+import { stopSignal, untilAborted } from "../signals.ts";
+import { fields } from "../table.ts";
+
+export function register(parent: Command): void {
+  command(
+    parent,
+    "init",
+    "Make a new vault. It goes in $ENVV_HOME, by default ~/.local/share/envv",
+    "envv init",
+    "ENVV_PASSPHRASE_FILE=/etc/envv/passphrase envv init",
+  ).action(async () => {
+    const home = homeFolder();
+    (await import("../../daemon/store/create.ts")).checkVacant(home);
+    const { initVault } = await import("../../daemon/init.ts");
+    await initVault(home, await readNewPassphrase(process.env.ENVV_PASSPHRASE_FILE));
+    print({ home }, [`made a vault in ${home}`]);
+    hint("keep the passphrase safe, since nothing else opens the vault; then start it with: envv daemon");
+  });
+
+  command(
+    parent,
+    "daemon",
+    "Run the hub in the foreground. Without a passphrase it starts locked",
+    "envv daemon",
+    "envv daemon --listen 0.0.0.0:8743 --advertise https://hub.example.com:8743",
+  )
+    .addOption(
+      new Option("--listen <host:port>", "Where nodes and people connect, over TLS")
+        .argParser(parseAddress)
+        .default({ host: "127.0.0.1", port: 8743 }, "127.0.0.1:8743"),
+    )
+    .option("--advertise <url>", "The address that join tokens carry, if it is not the one listened on")
+    .option("--metrics <host:port>", "Serve Prometheus metrics here, over plain HTTP", parseAddress)
+    .action(serve);
+
+  command(parent, "status", "Show the hub's state. Exits 0 when it is up and unlocked", "envv status").action(status);
+
+  command(parent, "lock", "Make the daemon forget the vault's key. Hosts keep their files", "envv lock").action(
+    async () => {
+      await openClient().call("lock", {});
+      print({ locked: true }, ["locked"]);
+    },
+  );
+
+  command(parent, "unlock", "Give the daemon its passphrase", "envv unlock").action(async () => {
+    const client = openClient();
+    const { locked } = await client.call("status", {});
+    if (locked) await client.call("unlock", { passphrase: await readPassphrase() });
+    print({ locked: false }, [locked ? "unlocked" : "already unlocked"]);
+  });
+
+  command(
+    command(parent, "passphrase", "Change the vault's passphrase"),
+    "change",
+    "Change the vault's passphrase. Earlier backups keep the one that they were made with",
+    "envv passphrase change",
+    "ENVV_PASSPHRASE_FILE=old envv passphrase change --new-file new",
+  )
+    .option("--new-file <path>", "Read the new passphrase from this file")
+    .action(async ({ newFile }) => {
+      const current = await readPassphrase("Current passphrase");
+      const next = await readNewPassphrase(newFile, "name a file that holds it with --new-file");
+      await openClient().call("passphrase", { current, next });
+      print({ changed: true }, ["changed the passphrase"]);
+      hint("put it in the daemon's passphrase file too, if it has one, and take a new backup");
+    });
+
+  command(parent, "pause", "Stop all pushes, approved or not", "envv pause").action(async () => {
+    await openClient().call("pause", {});
+    print({ paused: true }, ["paused: nothing is pushed until envv resume"]);
+  });
+
+  command(parent, "resume", "Show what would be pushed, and restart pushes", "envv resume", "envv resume --dry-run")
+    .option("--dry-run", "Only show what would change")
+    .option("-y, --yes", "Don't ask")
+    .action(resume);
+}
+
+async function serve(options: { listen: Address; advertise?: string; metrics?: Address }): Promise<void> {
+  const home = homeFolder();
+  // A missing vault is reported before its passphrase is asked for.
+  (await import("../../daemon/store/keyfile.ts")).readKeyfile(home);
+  const given = process.env.ENVV_PASSPHRASE_FILE || canAsk();
+  const passphrase = (given && (await readPassphrase("Passphrase, or Enter to start locked"))) || undefined;
+  const stop = stopSignal();
+  const { startDaemon } = await import("../../daemon/daemon.ts");
+  const daemon = await startDaemon({ home, ...options, passphrase });
+  print({ url: daemon.url, pid: process.pid, locked: !passphrase }, [`listening on ${daemon.url}`]);
+  if (!passphrase) note("the vault is locked; open it with: envv unlock");
+  await untilAborted(stop);
+  await daemon.stop();
+}
+
+async function status(): Promise<void> {
+  const hub = await openClient().call("status", {});
+  if (hub.locked) throw new EnvvError("locked", "the daemon is up, and its vault is locked", "run: envv unlock");
+  print(
+    hub,
+    fields({
+      hub: `${hub.url} (pid ${hub.pid})`,
+      vault: styled("green", "unlocked"),
+      pushes: hub.paused ? styled("yellow", "paused") : "on",
+      nodes: `${hub.online} of ${hub.nodes} online`,
+      waiting: plural(hub.pending, "request"),
+    }),
+  );
+}
+
+async function resume({ dryRun, yes }: { dryRun?: boolean; yes?: boolean }): Promise<void> {
+  const client = openClient();
+  const planned = await client.call("resume", { dry_run: true });
+  if (dryRun) return print(planned, pendingPushLines(planned));
+  if (planned.length > 0) {
+    showContext(pendingPushLines(planned));
+    await confirm("Resume pushes?", yes);
+  }
+  print(await client.call("resume", {}), ["resumed"]);
+}

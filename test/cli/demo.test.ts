@@ -1,0 +1,47 @@
+import { mkdtempSync, readdirSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { describe, expect, it, vi } from "vitest";
+import { startEnvv } from "../support/cli.ts";
+import { lacks } from "../support/programs.ts";
+import { inTerminal } from "./terminal.ts";
+
+function scratch({ onTestFinished }) {
+  const dir = mkdtempSync(join(tmpdir(), "envv-test-"));
+  onTestFinished(() => rmSync(dir, { recursive: true, force: true }));
+  return dir;
+}
+
+describe.concurrent("the demo", () => {
+  it("plays its story without a terminal, shows no secret, and leaves nothing behind", async (context) => {
+    const dir = scratch(context);
+    const env = { TMPDIR: dir, ENVV_LOGIN: "the user's own" };
+    const { code, stdout, stderr } = await startEnvv(["demo"], { home: join(dir, "home"), env }).done;
+    expect({ code, stderr }).toEqual({ code: 0, stderr: "" });
+    expect(stdout).toMatch(/nginx +3 pending.*\+ +ssl_protocols TLSv1.3;.*warning: .*ADMIN_KEY.*chain is intact/s);
+    const last = stdout.slice(stdout.lastIndexOf("$ envv node ls"));
+    expect([last.match(/1 in sync/g).length, last.match(/1 rejected/g).length]).toEqual([5, 1]);
+    expect(stdout).not.toMatch(/demo-(token|password|payment|admin|mail)-/);
+    expect(readdirSync(dir)).toEqual([]);
+  });
+
+  it.for([
+    ["SIGINT", 130, (_demo, dir) => expect(readdirSync(dir)).not.toEqual([])],
+    ["SIGHUP", 129, (demo) => expect(demo.stdout).toContain("$ envv secret generate")],
+  ])("leaves nothing behind on %s", async ([signal, code, started], context) => {
+    const dir = scratch(context);
+    const demo = startEnvv(["demo"], { env: { TMPDIR: dir } });
+    await vi.waitFor(() => started(demo, dir), { timeout: 30_000, interval: 5 });
+    expect((await demo.stop(signal)).code).toBe(code);
+    expect(readdirSync(dir)).toEqual([]);
+  });
+
+  it.skipIf(lacks("tmux"))("opens the console in a terminal, and is gone when that is quit", async (context) => {
+    const [dir, TMPDIR] = [scratch(context), scratch(context)];
+    const terminal = await inTerminal("envv demo", { dir, env: { TMPDIR }, onTestFinished: context.onTestFinished });
+    await terminal.sees("worker-1");
+    await terminal.keys("q");
+    await terminal.sees("[exit 0]");
+    expect(readdirSync(TMPDIR)).toEqual([]);
+  });
+});
