@@ -122,7 +122,7 @@ describe.skipIf(lacks("nginx", "curl", "openssl"))("with daemon, agent and nginx
     const before = host.read("conf");
 
     const failed = await host.spawn("run --once").done;
-    expect(failed).toMatchObject({ code: 1, stdout: expect.stringContaining('unknown directive "***"') });
+    expect(failed).toMatchObject({ code: 1, stdout: expect.stringContaining("unknown directive ***") });
     expect(failed.stdout + failed.stderr).not.toContain("aardvark");
     expect([await get(), host.read("conf"), host.ls()]).toEqual(["aardvark-one", before, ["conf", "extra.conf"]]);
 
@@ -140,7 +140,7 @@ describe.skipIf(lacks("nginx", "curl", "openssl"))("with daemon, agent and nginx
     await envv.ok(`node approve ${(await pendingOf(host)).id} --yes`);
     await eventually(() => shown(hub, host, "conf")).toMatchObject({
       state: "failed",
-      reason: expect.stringMatching(/health exited with 22: .*error: \S+$/),
+      reason: expect.stringMatching(/^health exited with 22: curl: .22. The requested URL returned [^;]*$/),
     });
     await eventually(get).toBe("aardvark-one");
   });
