@@ -1,10 +1,9 @@
 import canonicalize from "canonicalize";
 import fc from "fast-check";
-import { expect, test } from "vitest";
+import { expect } from "vitest";
 import { admission } from "../../src/core/admission.ts";
 import { isSigned, parseCapability } from "../../src/core/capability.ts";
 import { containerEntries } from "../../src/core/containers.ts";
-import { EnvvError } from "../../src/core/errors.ts";
 import { parseFloor } from "../../src/core/floor.ts";
 import { inspect } from "../../src/core/inspection.ts";
 import { PodSchema, reviewReader } from "../../src/core/review.ts";
@@ -12,51 +11,7 @@ import { covers, grantsOf, parseMintScope, parseScope } from "../../src/core/sco
 import { canonicalJson, parseStrictJson } from "../../src/core/strict-json.ts";
 import { manifestText } from "../../src/webhook/manifests/files.ts";
 import { KEY, pod, RICH_SPEC, review, SCOPES, token } from "../admission/fixtures.ts";
-
-/** ENVV_FUZZ_SECONDS gives each property that long, in place of a fixed number of runs. */
-const ms = Number(process.env.ENVV_FUZZ_SECONDS ?? 0) * 1000;
-const length = ms ? { numRuns: Number.MAX_SAFE_INTEGER, interruptAfterTimeLimit: ms } : { numRuns: 300 };
-const fuzz = (name, arbitrary, check) =>
-  test(name, () => fc.assert(fc.property(arbitrary, check), length), ms + 60_000);
-
-/** The result, or undefined after a typed error. Any other error fails the test. */
-function typed(run) {
-  try {
-    return run();
-  } catch (error) {
-    if (error instanceof EnvvError && ["invalid", "too_large"].includes(error.code)) return undefined;
-    throw error;
-  }
-}
-
-const anyText = fc.string({ unit: "binary" });
-const SYNTAX = [
-  ...'{}[]":,\\-.e0*&!\n ',
-  "null",
-  "1e999",
-  "9007199254740993",
-  "\\ud800",
-  '"__proto__":{},',
-  '"id":"x",',
-  "<<: ",
-];
-
-/** The text with a few pieces cut out or put in. */
-function spliced(text) {
-  const splice = fc.tuple(fc.nat(text.length), fc.nat(8), fc.oneof(fc.constantFrom(...SYNTAX), anyText));
-  return fc
-    .array(splice, { minLength: 1, maxLength: 3 })
-    .map((splices) => splices.reduce((made, [at, cut, put]) => made.slice(0, at) + put + made.slice(at + cut), text));
-}
-
-/** The JSON text with one of its values, at any depth, replaced by another. */
-function retyped(text) {
-  const count = text.split(/[:[]/).length;
-  return fc.tuple(fc.nat(count), fc.jsonValue({ maxDepth: 2 })).map(([place, put]) => {
-    let at = 0;
-    return JSON.stringify(JSON.parse(text), (_, value) => (at++ === place ? put : value));
-  });
-}
+import { anyText, fuzz, retyped, spliced, typed } from "./inputs.ts";
 
 const floor = parseFloor(KEY, SCOPES.join());
 const good = token({

@@ -1,0 +1,37 @@
+// Fuzzes each parser of our own for ten minutes, one to a core, and prints how many inputs each was given.
+import { execFile } from "node:child_process";
+import { randomInt } from "node:crypto";
+import { availableParallelism } from "node:os";
+import { promisify } from "node:util";
+
+const PARSERS = [
+  { name: "Join tokens", file: "tokens", test: "^join token text" },
+  { name: "Approval tokens", file: "tokens", test: "^approval token text" },
+  { name: "Capabilities", file: "capability", test: "^capability text" },
+  { name: "Scopes", file: "capability", test: "^scope text" },
+  { name: "Imports", file: "import", test: "^any \\w+ file" },
+];
+
+const env = { ENVV_FUZZ_SECONDS: "600", ENVV_TEST_SEED: String(randomInt(2 ** 31)), ...process.env };
+
+async function fuzz({ file, test }) {
+  const vitest = ["node_modules/vitest/vitest.mjs", "run", "--config", "test/fuzz/vitest.config.js"];
+  const args = [...vitest, `test/fuzz/${file}.test.ts`, "--testNamePattern", test];
+  const { stdout, stderr, code } = await promisify(execFile)(process.execPath, args, { env }).catch((error) => error);
+  const inputs = [...stdout.matchAll(/inputs tried: (\d+)/g)].reduce((sum, [, count]) => sum + Number(count), 0);
+  const passed = code === undefined && inputs > 0;
+  if (!passed) {
+    console.error(stdout, stderr);
+    process.exitCode = 1;
+  }
+  return `${inputs.toLocaleString("en")} | ${passed ? "passed" : "FAILED"}`;
+}
+
+console.log(`${env.ENVV_FUZZ_SECONDS} s each, with ENVV_TEST_SEED=${env.ENVV_TEST_SEED}\n`);
+console.log("| Parser | Inputs | Result |\n|---|--:|---|");
+const waiting = PARSERS.values();
+await Promise.all(
+  Array.from({ length: availableParallelism() }, async () => {
+    for (const parser of waiting) console.log(`| ${parser.name} | ${await fuzz(parser)} |`);
+  }),
+);
