@@ -1,0 +1,138 @@
+// The built console in a real terminal of 200×50. Times run from a key sent through tmux to the frame that tmux gets.
+import { spawn, spawnSync } from "node:child_process";
+import { once } from "node:events";
+import { mkdirSync, writeFileSync } from "node:fs";
+import { request } from "node:http";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import { json } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
+import { stringify } from "smol-toml";
+import { figure, launcher, percentile, printTable, start, startEnvv, summary, which } from "./support.js";
+
+const STARTS = 9;
+const KEYS = 120;
+/** A held key repeats about this often. */
+const REPEAT_MS = 33;
+const FRAME_ENDS = "[?2026l";
+
+if (!which("tmux")) throw new Error("this benchmark needs tmux");
+
+async function call(hub, route, input) {
+  const sent = request({ socketPath: hub.socket, method: "POST", path: `/v1/${route}` });
+  const [response] = await once(
+    sent.setHeader("content-type", "application/json").end(JSON.stringify(input)),
+    "response",
+  );
+  const reply = await json(response);
+  if (reply.error) throw new Error(reply.error.message);
+  return reply;
+}
+
+const base64 = (text) => Buffer.from(text).toString("base64");
+const setFile = (hub, name, source) => call(hub, "file/set", { project: "web", name, base64: base64(source) });
+
+/** A real agent reports one target for each template, and leaves. */
+async function addNode(hub, node, templates, approval = "required") {
+  const dir = join(hub.dir, node);
+  mkdirSync(dir);
+  const target = templates.map((file) => ({ id: file, path: join(dir, file), project: "web", file, apply: true }));
+  const config = join(dir, "node.toml");
+  writeFileSync(config, stringify({ state_dir: join(dir, "state"), target }), { mode: 0o600 });
+  const { token } = await call(hub, "node/token", { node, projects: ["web"], approval });
+  hub.envv(["node", "enroll", token, "--config", config]);
+  await start(process.execPath, [launcher, "node", "run", "--once", "--config", config]).exited;
+}
+
+async function withRequests(nodes, targets) {
+  const hub = await startEnvv();
+  await call(hub, "secret/set", {
+    project: "web",
+    values: [{ name: "TOKEN", base64: base64("a-token-for-a-benchmark") }],
+  });
+  const lines = Array.from({ length: 60 }, (_, line) => `setting_${line} = {{ node.name }} {{ TOKEN }};\n`).join("");
+  const templates = Array.from({ length: targets }, (_, index) => `app-${index}`);
+  for (const name of templates) await setFile(hub, name, lines);
+  for (let node = 0; node < nodes; node++) await addNode(hub, `web-${node}`, templates);
+  return hub;
+}
+
+async function withLongDiff() {
+  const hub = await startEnvv();
+  const file = (edit) =>
+    Array.from(
+      { length: 20_000 },
+      (_, line) => `setting_${line} = ${line % 5 ? "kept" : edit} value of some length;\n`,
+    ).join("");
+  await setFile(hub, "app-0", file("old"));
+  await addNode(hub, "web-0", ["app-0"], "none");
+  await call(hub, "node/policy", { node: "web-0", approval: "required" });
+  await setFile(hub, "app-0", file("new"));
+  return hub;
+}
+
+/** A terminal whose output is followed through tmux's control mode. Each Enter at its shell starts the console. */
+function openTerminal(hub) {
+  const script = 'echo ready; while read; do "$0" "$1" tui; echo ready; done';
+  const tmux = ["-u", "-f", "/dev/null", "-S", join(hub.dir, "tmux")];
+  const session = ["-C", "new-session", "-x", "200", "-y", "50", "bash", "-c", script, process.execPath, launcher];
+  const control = spawn("tmux", [...tmux, ...session], { env: { ...process.env, ...hub.env } });
+  const close = () => spawnSync("tmux", [...tmux, "kill-server"]);
+  process.prependListener("exit", close);
+  let output = "";
+  let check = () => {};
+  createInterface(control.stdout).on("line", (line) => {
+    if (line.startsWith("%output")) output += line.replace(/^%output %\d+ /, "");
+    check();
+  });
+  /** Milliseconds from a key until the end of a frame that holds some text. */
+  function press(key, text, end = FRAME_ENDS) {
+    output = "";
+    const began = performance.now();
+    if (key) control.stdin.write(`send-keys ${key}\n`);
+    return new Promise((resolve, reject) => {
+      const timer = setTimeout(() => reject(new Error(`no "${text}" after ${key}`)), 20_000);
+      check = () => {
+        if (!output.includes(text) || !output.includes(end, output.indexOf(text))) return;
+        clearTimeout(timer);
+        resolve(performance.now() - began);
+      };
+    });
+  }
+  return { press, close };
+}
+
+async function measure(name, hub, { opens, key, shows }) {
+  const { press, close } = openTerminal(hub);
+  await press(null, "ready", "");
+  const starts = [];
+  for (let run = 0; run < STARTS; run++) {
+    starts.push(await press("Enter", "app-"));
+    await press("q", "ready", "");
+  }
+  const untilDiff = await press("Enter", "setting_");
+  if (opens) await press("Enter", "setting_");
+  const keys = [];
+  for (let step = 0; step < KEYS; step++) {
+    keys.push(await press(key(step), shows));
+    await sleep(Math.max(0, REPEAT_MS - keys.at(-1)));
+  }
+  await press("q", "ready", "");
+  close();
+  await hub.stop();
+  return [name, summary(starts), `${figure(untilDiff)} ms`, summary(keys), `${figure(percentile(keys, 95))} ms`];
+}
+
+const rows = [
+  await measure("10 requests, next row", await withRequests(1, 10), {
+    key: (step) => (Math.floor(step / 9) % 2 ? "k" : "j"),
+    shows: "Queue",
+  }),
+  await measure("10,000 requests, next page", await withRequests(40, 250), { key: () => "PgDn", shows: "Queue" }),
+  await measure("20,000-line diff, next page", await withLongDiff(), {
+    opens: true,
+    key: () => "PgDn",
+    shows: "setting_",
+  }),
+];
+printTable(["Median (p10–p90)", "First frame with data", "First diff, one run", "Key to paint", "p95"], rows);

@@ -1,0 +1,176 @@
+import { readFileSync } from "node:fs";
+import { describe, expect, test } from "vitest";
+import { KEY_GROUPS } from "../../src/tui/keys.ts";
+import { PASSPHRASE } from "../support/hub.ts";
+import { ENTER, ESC, fleet, openConsole, pasted } from "./harness.tsx";
+
+const storedValue = async (hub, name, project = "web") =>
+  Buffer.from((await hub.owner.call("secret/get", { project, name, reveal: true })).base64, "base64").toString();
+
+describe.concurrent("the screens", () => {
+  test("Nodes follows each target, and asks before it turns approval off", async (context) => {
+    const { hub, rotate, run } = await fleet(context);
+    run();
+    const ui = await openConsole(context, hub.owner);
+    await ui.sees("Nothing is waiting");
+    await ui.press("2");
+    await ui.sees(/web-1 +in sync .*required .*site +in sync/);
+    await rotate();
+    await ui.sees(/web-1 +held .*site +held/);
+    await ui.ask("p");
+    await ui.press("y");
+    await ui.sees(/web-1 +in sync .*none/);
+    await ui.press("p");
+    await ui.sees(/web-1 +in sync .*required/);
+  });
+
+  test("Vault names the targets that a secret will change, and takes it unseen", async (context) => {
+    const { hub } = await fleet(context);
+    const ui = await openConsole(context, hub.owner);
+    await ui.press("3");
+    await ui.sees(/site +template.*\n.*TOKEN +secret +‹\w{8}›/);
+    await ui.press(ENTER, "j", "s");
+    await ui.sees(/It will change 1 target:.*web-1 site/s);
+    await ui.press(pasted("pässword\rline two\r"), "more\r");
+    expect(await storedValue(hub, "TOKEN")).toBe("first-secret-token");
+    await ui.press(ENTER);
+    await ui.sees("1 push held for a yes");
+    expect(await storedValue(hub, "TOKEN")).toBe("pässword\nline two\nmore\n");
+    expect(ui.frames.join()).not.toContain("pässword");
+  });
+
+  test("an empty vault takes its first secret, and a bad name is explained", async (context) => {
+    const { hub } = await fleet(context, { names: [] });
+    const ui = await openConsole(context, hub.owner);
+    await ui.press("3", "+", "\x15", "db", ENTER, "1st", ENTER);
+    await ui.sees("does not start with a digit");
+    await ui.press("\x15", "FIRST", ENTER);
+    await ui.sees("No target uses it");
+    await ui.press(pasted("value\n"), ENTER);
+    await ui.sees("Set FIRST.");
+    expect(await storedValue(hub, "FIRST", "db")).toBe("value");
+  });
+
+  test("long lists are paged to either end, and filtered", async (context) => {
+    const { hub } = await fleet(context, { names: [] });
+    await hub.setSecrets("web", Object.fromEntries(Array.from({ length: 2000 }, (_, at) => [`A_${1000 + at}`, "x"])));
+    await Promise.all(Array.from({ length: 700 }, () => storedValue(hub, "TOKEN")));
+    const { head } = await hub.owner.call("audit/ls", {});
+    const ui = await openConsole(context, hub.owner);
+    await ui.press("3");
+    await ui.sees("A_1000");
+    await ui.press(ENTER, "G");
+    await ui.sees(/2,002\/2,002.*▌ TOKEN/s);
+    await ui.press("/", "a_1999", ENTER);
+    await ui.sees(/1\/1.*▌ A_1999/s);
+
+    await ui.press("5");
+    await ui.sees(`▌ ${head} `);
+    for (let moved = 50; moved <= 600; moved += 50) {
+      await ui.press("j".repeat(50));
+      await ui.sees(new RegExp(`▌ ${head - moved} `));
+      await expect.poll(() => ui.model.screen.list.fetched.value).toBeDefined();
+    }
+    await ui.press("G");
+    await ui.sees(/▌ 1 /);
+    await ui.press("g");
+    await ui.sees(`▌ ${head} `);
+  });
+
+  test("an editor sees the Vault alone, without fingerprints", async (context) => {
+    const { hub } = await fleet(context);
+    const ui = await openConsole(context, await hub.addUser("ed", "editor", ["web"]));
+    await ui.press("2", "\t", "5");
+    expect(await ui.sees(/TOKEN +secret/)).not.toMatch(/Approvals|Audit|‹/);
+    await ui.press(ENTER, ENTER);
+    await ui.sees("token {{ TOKEN }};");
+  });
+
+  test("History compares any two snapshots, and shows a pin", async (context) => {
+    const { hub } = await fleet(context, { template: "one\n" });
+    for (const text of ["two\n", "three\n"]) await hub.setFile("web", "site", text);
+    const ui = await openConsole(context, hub.owner);
+    await ui.sees("+ three");
+    await ui.press("H");
+    await ui.sees(/#2 → #3.*- two.*\+ three/s);
+    await ui.press("m", "G");
+    await ui.sees(/#1 → #3.*- one.*\+ three/s);
+    await ui.press("k");
+    await ui.ask("R");
+    await ui.press("y");
+    await ui.sees("#2 pinned");
+    await ui.press("2");
+    await ui.sees("held pinned");
+  });
+
+  test("Audit shows new rows as they come, and the chain's state", async (context) => {
+    const { hub, rotate } = await fleet(context);
+    const ui = await openConsole(context, hub.owner);
+    await ui.press("5");
+    await ui.sees("node.policy");
+    await rotate();
+    await ui.sees("node.approval.request");
+    await ui.press("v");
+    await ui.sees("chain intact");
+  });
+
+  test("a pause is shown until it is lifted", async (context) => {
+    const { hub } = await fleet(context);
+    const ui = await openConsole(context, hub.owner);
+    await ui.ask("P");
+    await ui.press("y");
+    await ui.sees("PAUSED");
+    await ui.ask("P");
+    await ui.press("y");
+    await ui.seesNo("PAUSED");
+  });
+
+  test("a locked vault hides everything and asks for the passphrase", async (context) => {
+    const { hub, rotate } = await fleet(context);
+    await rotate();
+    const ui = await openConsole(context, hub.owner, { reveal: true });
+    await ui.sees("second-secret-token");
+    await hub.owner.call("lock", {});
+    expect(await ui.sees("Passphrase:")).not.toContain("token");
+    await ui.press("wrong", ENTER);
+    await ui.sees(/Passphrase:.*Not done/s);
+    await ui.press(PASSPHRASE, ENTER);
+    await ui.sees("web-1 site");
+    expect(ui.frames.join()).not.toContain(PASSPHRASE);
+  });
+
+  test("a lost daemon is a banner until it is back", async (context) => {
+    const { hub, rotate } = await fleet(context);
+    const ui = await openConsole(context, hub.owner);
+    await hub.halt();
+    await ui.sees("Lost the daemon");
+    await hub.resume();
+    await rotate();
+    expect(await ui.sees("web-1 site")).not.toContain("Lost the daemon");
+  });
+
+  test("someone who is revoked is put out", async (context) => {
+    const { hub } = await fleet(context, { names: [] });
+    const ui = await openConsole(context, await hub.addUser("ana", "approver", ["web"]));
+    const closed = expect(ui.model.closed).rejects.toMatchObject({ code: "unauthenticated" });
+    await hub.owner.call("user/revoke", { name: "ana" });
+    await closed;
+  });
+
+  test("? lists the keys, and Esc goes back", async (context) => {
+    const { hub } = await fleet(context, { names: [] });
+    const ui = await openConsole(context, hub.owner, { width: 80, height: 24 });
+    await ui.press("?");
+    await ui.sees(KEY_GROUPS.Deciding.approve.help);
+    await ui.press(ESC);
+    await ui.sees("Nothing is waiting");
+  });
+});
+
+test("the manual lists exactly the keys of the table", () => {
+  const manual = readFileSync(new URL("../../docs/console.md", import.meta.url), "utf8");
+  const bindings = Object.values(KEY_GROUPS).flatMap(Object.values);
+  expect(manual.slice(manual.indexOf("## Keys")).match(/^\| `.*/gm)).toEqual(
+    bindings.map(({ keys, help }) => `| ${keys.map((key) => `\`${key}\``).join(" ")} | ${help} |`),
+  );
+});

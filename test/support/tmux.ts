@@ -1,0 +1,39 @@
+import { execFile } from "node:child_process";
+import { randomUUID } from "node:crypto";
+import { rmSync } from "node:fs";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { expect, vi } from "vitest";
+import { cleanEnv } from "./cli.ts";
+import { launcher } from "./programs.ts";
+
+/** Runs a shell command in a tmux of its own, where `envv` is the built one. Its exit code then shows as `[exit N]`. */
+export async function inTerminal(script, { dir, env, onTestFinished, width = 120, height = 50 }) {
+  const socket = join(dir, randomUUID().slice(0, 8));
+  const options = { env: cleanEnv({ CI: "", NO_COLOR: "", ...env, NODE: process.execPath, LAUNCHER: launcher }) };
+  const tmux = async (...args) =>
+    (await promisify(execFile)("tmux", ["-u", "-f", "/dev/null", "-S", socket, ...args], options)).stdout;
+  const whole = `envv() { "$NODE" "$LAUNCHER" "$@"; }; ${script}; echo "[exit $?]"; exec cat`;
+  await tmux("new-session", "-d", "-x", String(width), "-y", String(height), "bash", "-c", whole);
+  onTestFinished(() => tmux("kill-server").finally(() => rmSync(socket, { force: true })));
+  const screen = (...flags) => tmux("capture-pane", "-p", "-J", ...flags);
+  return {
+    tmux,
+    screen,
+    /** Text, or the names of keys such as `Enter` and `C-c`. */
+    keys: (...keys) => tmux("send-keys", ...keys),
+    paste: (text) => tmux("set-buffer", text, ";", "paste-buffer", "-p"),
+    /** The value of a tmux format, such as `alternate_on`. */
+    flag: async (name) => (await tmux("display-message", "-p", `#{${name}}`)).trim(),
+    /** Resolves with the screen once it holds some text or matches a pattern. */
+    sees: (expected) =>
+      vi.waitFor(
+        async () => {
+          const text = await screen();
+          expect(text).toMatch(expected);
+          return text;
+        },
+        { timeout: 30_000 },
+      ),
+  };
+}
