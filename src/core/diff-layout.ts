@@ -17,6 +17,8 @@ export interface Section {
   length: number;
   /** The index of its block in the view, or -1. */
   block: number;
+  /** Where in its block it begins. */
+  offset: number;
   item(index: number): Item;
 }
 
@@ -55,8 +57,8 @@ export class DiffLayout {
     return section.item(index - section.start);
   }
 
-  private add(type: Section["type"], block: number, length: number, item: Section["item"]): void {
-    if (length > 0) this.sections.push({ type, block, start: this.length, length, item });
+  private add(type: Section["type"], block: number, length: number, item: Section["item"], offset = 0): void {
+    if (length > 0) this.sections.push({ type, block, offset, start: this.length, length, item });
     this.length += length;
   }
 
@@ -95,7 +97,7 @@ export class DiffLayout {
       return;
     }
     this.add("context", at, head, from(0));
-    this.add("fold", at, 1, () => ({ type: "fold", lines: this.view.linesIn(block, head, rows - tail) }));
-    this.add("context", at, tail, from(rows - tail));
+    this.add("fold", at, 1, () => ({ type: "fold", lines: this.view.linesIn(block, head, rows - tail) }), head);
+    this.add("context", at, tail, from(rows - tail), rows - tail);
   }
 }

@@ -3,12 +3,11 @@ import { Box, Text } from "ink";
 import SelectInput from "ink-select-input";
 import type { ReactNode } from "react";
 import { visible } from "../core/visible.ts";
-import type { Dialog, Picker, Prompt } from "./dialog.ts";
+import { type Dialog, PICKER_ROWS, type Picker, type Prompt } from "./dialog.ts";
 import { bold, cyan, dim, flow, line, type Size, type Words } from "./text.ts";
 
 const BORDER = 2;
 const PADDING = 2;
-const PICKER_ROWS = 6;
 
 const isBare = (dialog: Dialog): boolean => dialog.type === "prompt" && !dialog.asks.title;
 
@@ -17,7 +16,7 @@ export function dialogRows(dialog: Dialog, { width, height }: Size): string[] {
   const room = width - BORDER - PADDING;
   const wrapped = (paragraphs: Words[]): string[] => paragraphs.filter(Boolean).flatMap((words) => flow(room, words));
   const title = dialog.asks.title && bold(dialog.asks.title);
-  if (dialog.type === "picker") return [line(room, title)];
+  if (dialog.type === "picker") return [line(room, title, dim(`${dialog.index + 1}/${dialog.asks.items.length}`))];
   const body = wrapped([title, ...(dialog.type === "question" ? dialog.asks.body() : (dialog.asks.body ?? []))]);
   const most = Math.max(1, height - BORDER - 1);
   const fitted =
@@ -44,19 +43,24 @@ export function DialogBox({ dialog, rows, close }: { dialog: Dialog; rows: strin
   return (
     <Box flexDirection="column" borderStyle="round" borderColor={danger ? "red" : "cyan"} paddingX={1}>
       {text}
-      {dialog.type === "picker" && <Choices key={dialog.asks.title} picker={dialog} close={close} />}
+      {dialog.type === "picker" && (
+        <Choices key={`${dialog.asks.title} ${dialog.index}`} picker={dialog} close={close} />
+      )}
     </Box>
   );
 }
 
-function Choices({ picker: { asks }, close }: { picker: Picker; close(): void }): ReactNode {
-  const choose = (item?: { value: string }): void => {
-    close();
-    if (item) asks.pick(item.value);
-  };
+function Choices({ picker: { asks, index }, close }: { picker: Picker; close(): void }): ReactNode {
+  // Deferred, so that the console has seen this same key before the next dialog opens.
+  const choose = (item?: { value: string }): void =>
+    queueMicrotask(() => {
+      close();
+      if (item) asks.pick(item.value);
+    });
   return (
     <SelectInput
       items={asks.items}
+      initialIndex={index}
       limit={PICKER_ROWS}
       onSelect={choose}
       itemComponent={Choice}

@@ -11,6 +11,8 @@ export interface DialogHost {
 /** Longer than the gap in a run of keys, and shorter than it takes to read anything. */
 const QUIET_MS = 180;
 
+export const PICKER_ROWS = 6;
+
 /**
  * A yes-or-no question that defaults to no. It is drawn only once the keyboard has been quiet for a moment, and
  * whatever comes sooner, in a chunk or as a paste dismisses it. So a `y` that counts was typed at a visible question.
@@ -59,6 +61,8 @@ interface PromptOptions {
   hidden?: boolean;
   /** Submitting changes something, so only an Enter of its own submits, and any other is a line break. */
   commits?: boolean;
+  /** While this is set, what is typed is kept and Enter does nothing. */
+  waiting?: boolean;
   change?(text: string): void;
   submit(text: string): void;
   cancel?(): void;
@@ -92,6 +96,7 @@ export class Prompt {
   take(input: Input, host: DialogHost): void {
     const key = "key" in input ? input.key : "";
     const submits = "key" in input && key === "Enter" && (input.alone || !this.asks.commits);
+    if (submits && this.asks.waiting) return;
     if (submits || key === "Esc") {
       host.close();
       if (submits) this.asks.submit(this.value);
@@ -105,10 +110,12 @@ export class Prompt {
   }
 }
 
-/** A choice among fixed items. ink-select-input reads its keys, and chooses on a pasted digit: it never decides. */
+/** A choice among fixed items. ink-select-input chooses on a pasted digit, so a picker never decides anything. */
 export class Picker {
   readonly type = "picker";
   readonly freezes = true;
+  /** Kept here, since ink-select-input drops keys that come in a chunk. */
+  index = 0;
 
   constructor(readonly asks: { title: string; items: { label: string; value: string }[]; pick(value: string): void }) {}
 
@@ -121,7 +128,18 @@ export class Picker {
   }
 
   take(input: Input, host: DialogHost): void {
-    if ("key" in input) dispatch({ back: host.close, quit: host.close }, input.key);
+    const by = (step: number) => () => {
+      this.index = Math.max(0, Math.min(this.index + step, this.asks.items.length - 1));
+    };
+    const moves = {
+      down: by(1),
+      up: by(-1),
+      pageDown: by(PICKER_ROWS),
+      pageUp: by(-PICKER_ROWS),
+      first: by(-Infinity),
+      last: by(Infinity),
+    };
+    if ("key" in input) dispatch({ ...moves, back: host.close, quit: host.close }, input.key);
   }
 }
 

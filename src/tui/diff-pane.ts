@@ -191,7 +191,7 @@ export class DiffPane {
 
   private spotAt(index: number): Spot | undefined {
     const at = this.locate(index);
-    return at && { file: this.files.indexOf(at.file), block: at.section.block, offset: at.offset };
+    return at && { file: this.files.indexOf(at.file), block: at.section.block, offset: at.section.offset + at.offset };
   }
 
   private goTo(spot: Spot, lead = 0): void {
@@ -208,8 +208,8 @@ export class DiffPane {
 }
 
 function indexOf(layout: DiffLayout | undefined, { block, offset }: Spot): number {
-  const section = layout?.sections.find((section) => section.block === block);
-  return section ? section.start + Math.min(offset, section.length - 1) : 0;
+  const section = layout?.sections.findLast((section) => section.block === block && section.offset <= offset);
+  return section ? section.start + Math.min(offset - section.offset, section.length - 1) : 0;
 }
 
 function linesOf(item: Item): DiffLine[] {

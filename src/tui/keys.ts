@@ -20,7 +20,7 @@ export const KEY_GROUPS = {
     retry: { keys: ["t"], hint: "retry", help: "Try a failed target again" },
     set: { keys: ["s"], hint: "set", help: "Set the secret at a hidden prompt" },
     add: { keys: ["+"], hint: "add", help: "Add a secret" },
-    history: { keys: ["H"], hint: "history", help: "Open the target's history" },
+
     choose: { keys: ["o"], hint: "other target", help: "Choose whose history to show" },
     mark: { keys: ["m"], hint: "mark", help: "Mark the snapshot that others are compared with" },
     restore: { keys: ["R"], hint: "restore", help: "Pin the target to the snapshot" },
@@ -52,6 +52,7 @@ export const KEY_GROUPS = {
     pageUp: { keys: ["PgUp", "Ctrl-B", "Ctrl-U"], help: "A page up" },
     filter: { keys: ["/"], hint: "filter", help: "Filter a list" },
     search: { keys: ["/"], hint: "search", help: "Search an open diff, folded lines too" },
+    history: { keys: ["H"], hint: "history", help: "Open the target's history" },
     screen: { keys: ["1", "2", "3", "4", "5"], help: "Go to a screen" },
     nextScreen: { keys: ["Tab"], help: "Next screen" },
     previousScreen: { keys: ["Shift-Tab"], help: "Previous screen" },

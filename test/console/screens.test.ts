@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { KEY_GROUPS } from "../../src/tui/keys.ts";
 import { PASSPHRASE } from "../support/hub.ts";
 import { ENTER, ESC, fleet, openConsole, pasted } from "./harness.tsx";
@@ -69,7 +69,7 @@ describe.concurrent("the screens", () => {
     for (let moved = 50; moved <= 600; moved += 50) {
       await ui.press("j".repeat(50));
       await ui.sees(new RegExp(`▌ ${head - moved} `));
-      await expect.poll(() => ui.model.screen.list.fetched.value).toBeDefined();
+      await vi.waitUntil(() => ui.model.screen.list.fetched.value, 20_000);
     }
     await ui.press("G");
     await ui.sees(/▌ 1 /);

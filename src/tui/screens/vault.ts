@@ -91,7 +91,7 @@ export class VaultScreen implements Screen {
       ...this.entries.actions(),
       ...this.entries.filterActions(),
       add,
-      set: entry && !isTemplate(entry) && (() => shell.attempt(setSecret(shell, project, entry.name, entry.plain))),
+      set: entry && !isTemplate(entry) && (() => setSecret(shell, project, entry.name, entry.plain)),
       open:
         entry &&
         (() => shell.attempt(isTemplate(entry) ? this.openTemplate(project, entry) : this.openSecret(project, entry))),
