@@ -6,7 +6,8 @@ const MAX_WORD_EDITS = 60;
 /** Two lines that share less than this are not versions of each other, and emphasis would be noise. */
 const MIN_SHARED = 0.25;
 
-const WORDS = /[\p{L}\p{N}\p{M}_]+|\s+|./gsu;
+/** A version or an address is one word. */
+const WORDS = /[\p{L}\p{N}\p{M}_]+(?:\.\d+)*|\s+|./gsu;
 
 /** Marks the words of a removed or added line that its counterpart lacks. It sees masked text only. */
 export function emphasize(removed: Segment[], added: Segment[], side: "before" | "after"): Segment[] {

@@ -52,7 +52,7 @@ export class Painter {
       case "note":
         return this.sentence(item.text, chalk.dim);
       case "fold":
-        return this.sentence(`${"···".padStart(this.digits * 2 + 1)}   ${item.lines} unchanged lines`, chalk.cyan.dim);
+        return this.sentence(`${"···".padStart(this.digits * 2 + 1)}   ${item.lines} unchanged lines`, chalk.cyan);
       case "line":
         return this.line(item.line, [item.line.before, item.line.after], this.width);
       case "pair":

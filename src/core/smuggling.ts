@@ -44,7 +44,7 @@ export function smugglingWarnings(before: Content, after: Content): Map<string, 
   }
   return new Map(
     [...brought].map(([name, risks]) => {
-      const list = [...risks].join(", ");
+      const list = [...risks].map((risk) => (risk.length === 1 ? `"${risk}"` : risk)).join(", ");
       const verb = baselines.has(name) ? `brings in what the old one lacked: ${list}` : `holds ${list}`;
       return [name, `${visible(name)}: the new value ${verb}`];
     }),

@@ -1,3 +1,4 @@
+import chalk from "chalk";
 import { Box, Text, useStdin } from "ink";
 import { type ReactNode, useLayoutEffect, useSyncExternalStore } from "react";
 import { Banner, bannersOf, Footer, TabBar } from "./chrome.tsx";
@@ -27,7 +28,7 @@ export function App({ model }: { model: Console }): ReactNode {
 
   const { dialog } = model;
   const banners = bannersOf(model);
-  const notice = model.notice ? flow(width - 2, model.notice).slice(0, 3) : [];
+  const notice = model.notice ? flow(width - 4, model.notice).slice(0, 3) : [];
   const room = height - 2 - banners.length - notice.length;
   const rows = dialog && dialogRows(dialog, { width, height: room - 1 });
   const body = { width, height: room - (dialog && rows ? heightOf(dialog, rows) : 0) };
@@ -39,7 +40,9 @@ export function App({ model }: { model: Console }): ReactNode {
       ))}
       <Rows rows={model.paint(body)} height={body.height} />
       {dialog && rows && <DialogBox dialog={dialog} rows={rows} close={model.close} />}
-      {notice.length > 0 && <Rows rows={notice.map((row) => ` ${row}`)} height={notice.length} />}
+      {notice.length > 0 && (
+        <Rows rows={notice.map((row) => ` ${chalk.inverse("»")} ${chalk.bold(row)}`)} height={notice.length} />
+      )}
       <Footer hints={model.hints()} width={width} />
     </Box>
   );

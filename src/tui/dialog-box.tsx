@@ -4,7 +4,7 @@ import SelectInput from "ink-select-input";
 import type { ReactNode } from "react";
 import { visible } from "../core/visible.ts";
 import { type Dialog, PICKER_ROWS, type Picker, type Prompt } from "./dialog.ts";
-import { bold, cyan, dim, flow, line, type Size, type Words } from "./text.ts";
+import { bold, cyan, dim, flow, line, type Size, tail, type Words } from "./text.ts";
 
 const BORDER = 2;
 const PADDING = 2;
@@ -27,7 +27,7 @@ export function dialogRows(dialog: Dialog, { width, height }: Size): string[] {
 }
 
 function entryRow({ asks, echo }: Prompt, width: number): string {
-  const shown = typeof echo === "string" && echo.length > width / 2 ? `…${echo.slice(-width / 2)}` : echo;
+  const shown = typeof echo === "string" ? tail(echo, width - asks.label.length - 4) : echo;
   return line(width, [cyan(`${asks.label}: `), shown, chalk.level > 0 ? { text: " ", style: chalk.inverse } : "_"]);
 }
 

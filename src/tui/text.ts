@@ -109,8 +109,13 @@ export function fields(width: number, all: [label: string, value: Words][]): str
 
 /** Cells side by side. A width of 0 takes what is left. */
 export function columns(width: number, cells: [width: number, words: Words][]): Words {
-  const rest = Math.max(0, width - cells.reduce((sum, [size]) => sum + size + 1, -1));
-  return cells.map(([size, words], index) => [index > 0 && " ", cell(words, size || rest)]);
+  const rest = Math.max(0, width - cells.reduce((sum, [size]) => sum + size + 2, -2));
+  return cells.map(([size, words], index) => [index > 0 && "  ", cell(words, size || rest)]);
+}
+
+/** The end of a text that may be too long, as of a path or of what is being typed. */
+export function tail(text: string, most: number): string {
+  return text.length > most ? `…${text.slice(1 - Math.max(2, most))}` : text;
 }
 
 /** What an empty pane says, a little below its top. */

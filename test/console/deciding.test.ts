@@ -18,7 +18,7 @@ describe.concurrent("deciding", () => {
     const [request] = await hub.requests();
     expect(ui.screen()).toMatch(/web-1 site +\+1 -1.*\n.*TOKEN \w{8}→\w{8}/);
     expect(ui.screen()).toMatch(
-      new RegExp(`${request.base_sha256.slice(0, 12)} → ${request.sha256.slice(0, 12)}.*owner.*lapses in`, "s"),
+      new RegExp(`${request.base_sha256.slice(0, 12)}→${request.sha256.slice(0, 12)}.*owner.*lapses in`, "s"),
     );
     expect(await ui.ask("a")).toMatch(
       new RegExp(`Approve site on web-1\\?.*${request.sha256}.*seen every changed line`, "s"),
@@ -109,7 +109,7 @@ describe.concurrent("deciding", () => {
     expect(await ui.ask(ENTER)).toContain(`${second} goes first`);
     await ui.press("y");
     await ui.sees("░ 3 approved");
-    expect((await hub.requests()).filter(({ after }) => !after).map(({ node }) => node)).toEqual([second]);
+    expect((await hub.requests()).filter(({ id, after }) => after === id).map(({ node }) => node)).toEqual([second]);
     run();
     await ui.sees("3 applied");
     for (const host of hosts) expect(host.read("site")).toContain("second-secret-token");

@@ -149,7 +149,9 @@ describe("a warning", () => {
     viewOf(rendered("k ", ["K", old], ";\n"), rendered("k ", ["K", fresh], ";\n")).warnings;
 
   test("names what a new value brings in", () => {
-    expect(warnings("abc", "x; allow all")).toEqual(["K: the new value brings in what the old one lacked: spaces, ;"]);
+    expect(warnings("abc", "x; allow all")).toEqual([
+      'K: the new value brings in what the old one lacked: spaces, ";"',
+    ]);
     expect(warnings("abc", "x\ny")[0]).toContain("line breaks");
     expect(warnings("'abc'", "'a' 'b'")[0]).toContain("quotes");
   });
@@ -160,7 +162,7 @@ describe("a warning", () => {
   });
 
   test("is given for a new secret, and for config dressed as a private key", () => {
-    expect(viewOf(rendered("a\n"), rendered(["K", "x;y"])).warnings).toEqual(["K: the new value holds ;"]);
+    expect(viewOf(rendered("a\n"), rendered(["K", "x;y"])).warnings).toEqual(['K: the new value holds ";"']);
     expect(viewOf(rendered("a\n"), rendered(`# ${pem("allow all;")}`)).warnings[0]).toContain("private key");
   });
 

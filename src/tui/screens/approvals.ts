@@ -14,7 +14,7 @@ export class ApprovalsScreen implements Screen {
   private readonly list: List<QueueRow>;
   private readonly reader: Reader<Review>;
   private listed?: { rows: QueueRow[]; filter: string };
-  /** The id by which the selected row is fetched. It stays once the row is decided, and so does the diff. */
+  /** The id of the selected row while it was pending. It stays once the row is decided, and so does the diff. */
   private reviewed?: { key: string; id: string };
   /** A decision that was asked for before its diff had come. */
   private waiting?: { id: string; ask(review: Review): void };
@@ -50,7 +50,7 @@ export class ApprovalsScreen implements Screen {
     }
     if (row.states.pending || row.key !== this.reviewed?.key) this.reviewed = { key: row.key, id: row.id };
     const { id } = this.reviewed;
-    this.reader.show(row.key, id, (reveal) => this.load(id, reveal));
+    this.reader.show(row.key, id, (reveal) => this.load(row.id, reveal));
 
     const { waiting, reader } = this;
     if (!waiting || !reader.value) return;

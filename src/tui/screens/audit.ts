@@ -26,6 +26,8 @@ import {
 
 /** The hub has no index for a filter, so one looks at this many of the newest rows. */
 const FILTERED_ROWS = 2000;
+/** A chain this short is verified without being asked, in a blink. */
+const SHORT_CHAIN_ROWS = 5000;
 
 export class AuditScreen implements Screen {
   private readonly list: NumberedList<AuditRow, AuditPage>;
@@ -45,6 +47,8 @@ export class AuditScreen implements Screen {
         entriesOf(row).some((entry) => entry.join("=").toLowerCase().includes(filter));
       return { reply, items: filter ? reply.rows.filter(matches) : reply.rows };
     });
+    const { reply } = this.list;
+    if (reply && !reply.verified && !this.check && reply.head <= SHORT_CHAIN_ROWS) void this.verify();
   }
 
   outdate(topics: Topic[]): void {
@@ -104,8 +108,8 @@ export class AuditScreen implements Screen {
         columns(width, [
           [Math.max(3, String(head).length), seq],
           [width < 100 ? 8 : 20, at],
-          [width < 100 ? 12 : 18, actor],
-          [21, action],
+          [width < 100 ? 10 : 16, actor],
+          [width < 100 ? 21 : 24, action],
           [0, detail],
         ]),
       );

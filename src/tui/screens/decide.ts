@@ -27,7 +27,8 @@ function identify({ requests }: Review): Words[] {
       requests.map(({ node }) => node),
       6,
     ),
-    [dim("sha256 "), first.sha256, !same && dim(` on ${first.node}; the other files differ, by the same lines`)],
+    [dim("sha256 "), first.sha256],
+    !same && dim(`That is the hash on ${first.node}. The others get the same lines in their own files.`),
   ];
 }
 

@@ -9,8 +9,24 @@ import { CURSOR_WIDTH, List } from "../list.ts";
 import { PagedList } from "../paged-list.ts";
 import { beside, fitsTwoPanes, type Pane, titled } from "../panes.ts";
 import type { Screen, Shell, Subject } from "../screen.ts";
-import { bold, columns, cyan, dim, fields, joined, line, red, type Size, state, type Words, yellow } from "../text.ts";
+import {
+  bold,
+  columns,
+  cyan,
+  dim,
+  fields,
+  joined,
+  line,
+  red,
+  type Size,
+  state,
+  tail,
+  type Words,
+  yellow,
+} from "../text.ts";
 import { policyText, togglePolicy } from "./policy.ts";
+
+const TARGET_STATE_WIDTH = "rejected pinned".length;
 
 export class NodesScreen implements Screen {
   private readonly nodes: PagedList<NodeView>;
@@ -154,13 +170,18 @@ export class NodesScreen implements Screen {
       line(
         width,
         columns(width, [
-          [Math.floor(width * 0.27), id],
-          [16, standing],
+          [width >> 2, id],
+          [TARGET_STATE_WIDTH, standing],
           [0, path],
         ]),
       );
     const draw = (target: TargetView, width: number): string[] => [
-      row(width, target.id, [state(target.state), target.pinned !== null && yellow(" pinned")], target.path),
+      row(
+        width,
+        target.id,
+        [state(target.state), target.pinned !== null && yellow(" pinned")],
+        tail(target.path, width - (width >> 2) - TARGET_STATE_WIDTH - 4),
+      ),
     ];
     const about = this.targets.selected ? ["", ...describe(node, this.targets.selected, size.width)] : [];
     const height = Math.max(3, size.height - about.length - 1);

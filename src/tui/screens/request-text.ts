@@ -27,6 +27,8 @@ const BAR_CELLS = 10;
 
 export const nameOf = ({ node, target }: Pick<RequestView, "node" | "target">): string => `${node} ${target}`;
 
+const pathsOf = ({ files }: RequestView): string => files.map(({ path }) => path).join(" ");
+
 export function titleOf({ first, size }: QueueRow): Words {
   const where = size > 1 ? cyan(`${count(size)} hosts`) : first.node;
   return [first.kind === "capability" && magenta("k8s "), where, " ", bold(first.target)];
@@ -37,8 +39,7 @@ export function rowOf(row: QueueRow, width: number): string[] {
   const { first } = row;
   const lines = [green(`+${first.added}`), " ", red(`-${first.removed}`)];
   const age = dim(duration(Date.now() - first.opened_at).padStart(4));
-  const what =
-    first.secrets.length > 0 ? secretsOf(first.secrets, 3) : dim(first.files.map(({ path }) => path).join(" "));
+  const what = first.secrets.length > 0 ? secretsOf(first.secrets, 3) : dim(pathsOf(first));
   const news = [first.warning && first.state === "pending" && red("failed before"), progressOf(row)].filter(Boolean);
   const detail = first.state === "pending" ? what : first.reason;
   return [line(width, titleOf(row), [lines, age]), line(width, ["  ", joined([...news, detail])])];
@@ -77,10 +78,10 @@ function progressOf({ first, size, states }: QueueRow): Words {
   return first.quorum > 1 && yellow(`${first.signers.length}/${first.quorum} signed`);
 }
 
-function standingOf({ state: name, kind, delivered, after, reason }: RequestView): Words {
+function standingOf({ id, state: name, kind, delivered, after, reason }: RequestView): Words {
   if (name !== "approved") return state(name, wordFor(name, kind));
   if (reason) return red("approved, not applied");
-  return green(`approved, ${delivered ? "applying" : after ? "after the canary" : "on its way"}`);
+  return green(`approved, ${delivered ? "applying" : after && after !== id ? "after the canary" : "on its way"}`);
 }
 
 /** The header of a request, and around its diffs the name of each file and every host that a yes would cover. */
@@ -91,27 +92,24 @@ export function surroundOf(row: QueueRow, review: Review | undefined, width: num
   const hosts = review?.requests ?? [];
   const many = hosts.length > 1;
   const [file] = shown.files;
-  const paths = new Set(hosts.flatMap(({ files }) => files.map(({ path }) => path)));
+  const samePaths = hosts.every((host) => pathsOf(host) === pathsOf(shown));
   const signed = live.signers.length > 0 ? live.signers.join(", ") : "nobody yet";
   const header = fields(width, [
     [
       "hosts",
-      many &&
-        `${some(
+      many && [
+        some(
           hosts.map(({ node }) => node),
-          5,
-        )}; the diff is ${shown.node}'s, and all are listed below it`,
+          4,
+        ),
+        dim(`  (shown: ${shown.node})`),
+        !samePaths && yellow("  their paths differ"),
+      ],
     ],
     shown.files.length > 1
       ? ["bundle", `${plural(shown.files.length, "file")}, written together`]
-      : [
-          shown.kind === "push" ? "path" : "for",
-          [
-            file?.path,
-            paths.size > 1 && yellow(" (other hosts have other paths)"),
-            dim(`  ${file?.project}, ${file?.source}`),
-          ],
-        ],
+      : [shown.kind === "push" ? "path" : "for", file?.path],
+    ["source", shown.files.length === 1 && `${file?.project}, ${file?.source}`],
     ["sha256", [hashesOf(shown), dim(`  request ${shown.id}`)]],
     ["secrets", secretsOf(shown.secrets, MAX_SECRETS_IN_HEADER)],
     [
@@ -154,16 +152,12 @@ export function surroundOf(row: QueueRow, review: Review | undefined, width: num
       rows: (index) => {
         const host = hosts[index - 1];
         if (!host) return ["", ...flow(width, bold(`A yes covers these ${count(hosts.length)} hosts, and no other`))];
-        return flow(
-          width,
-          ["  ", nameOf(host), "  ", dim(host.files.map(({ path }) => path).join(" ")), "  ", hashesOf(host)],
-          4,
-        );
+        return flow(width, ["  ", nameOf(host), "  ", hashesOf(host), !samePaths && dim(`  ${pathsOf(host)}`)], 4);
       },
     },
   };
 }
 
 function hashesOf({ base_sha256, sha256 }: Pick<RequestView, "base_sha256" | "sha256">): Words {
-  return [dim(`${shortHash(base_sha256)} → `), shortHash(sha256)];
+  return [dim(`${shortHash(base_sha256)}→`), shortHash(sha256)];
 }
