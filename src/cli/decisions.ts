@@ -95,7 +95,9 @@ function printDecision(shown: RequestView[], { requests }: Decision): void {
   const line = (request: Decision["requests"][number]): Text => {
     const subject = ` ${request.id} (${request.node} ${request.target})`;
     if (request.state === "pending") return `signed${subject}: ${describeSigners(request)}`;
-    return [state(request.state), subject, request.after ? `, after ${before.get(request.after)?.node}` : ""];
+    const canary = before.get(request.after ?? "");
+    const order = canary?.id === request.id ? ", the canary" : `, after ${canary?.node}`;
+    return [state(request.state), subject, canary && request.state === "approved" ? order : ""];
   };
   print(
     requests.map((request) => ({ ...before.get(request.id), ...request })),

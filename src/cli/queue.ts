@@ -57,7 +57,7 @@ function remarksOn(request: RequestView): string[] {
     names.length > 3 ? `${names.slice(0, 2).join(", ")} and ${names.length - 2} more` : names.join(", "),
     pending && request.quorum > 1 ? describeSigners(request) : "",
     pending && !request.reachable ? "the quorum can't be reached" : "",
-    request.state === "approved" && request.after ? "waits for the canary" : "",
+    request.state === "approved" && request.after ? "canary first" : "",
     request.reason ?? request.warning ?? "",
   ].filter(Boolean);
 }

@@ -76,6 +76,8 @@ describe.concurrent("deciding", () => {
     expect((await envv(`node approve ${id} --canary one --yes`)).code).toBe(3);
     const shown = await envv.ok(`node approve ${id} --canary f-2 --yes`);
     for (const { path } of hosts) expect(shown).toContain(path);
+    expect(shown).toContain("(f-2 app), the canary\n");
+    expect(shown).toContain("(f-1 app), after f-2\n");
     expect(shown.match(/\+ token/g)).toHaveLength(1);
     await hosts[0].beat();
     expect(hosts[0].read()).toBeNull();

@@ -77,7 +77,7 @@ it.concurrent("a backup restores to a paused hub in a new home, which its nodes 
   expect(readFileSync(path)).toEqual(whole);
   expect(readdirSync(hub.dir).filter((name) => name.includes("partial"))).toEqual([]);
   writeFileSync(`${path}.cut`, whole.subarray(0, -20));
-  expect((await old(`backup --verify ${path}.cut`)).code).toBe(1);
+  expect((await old(`backup --verify ${path}.cut`)).code).toBe(10);
 
   const right = passphrase(PASSPHRASE);
   const envv = envvIn(join(dir, "restored"));
