@@ -33,7 +33,7 @@ export async function* events({ hub, keeper, caller, signal }: Call): AsyncGener
   const onAbort = (): void => watcher.wake();
   signal.addEventListener("abort", onAbort);
   try {
-    let status = keeper.status();
+    let status = keeper.status(caller);
     yield { type: "hello", identity: identityOf(caller), status };
     yield* rows(reviews ? [...hub.queue.groups.keys()] : [], FIRST_ROWS);
     for (;;) {
@@ -42,7 +42,7 @@ export async function* events({ hub, keeper, caller, signal }: Call): AsyncGener
       signal.throwIfAborted();
       const keys = [...watcher.groups].flatMap(([key, request]) => (reviews && mayDecide(caller, request) ? key : []));
       const before = JSON.stringify(status);
-      status = keeper.status();
+      status = keeper.status(caller);
       if (JSON.stringify(status) !== before) watcher.topics.add("nodes");
       const topics = [...watcher.topics].filter((topic) => reviews || topic === "vault");
       watcher.groups.clear();

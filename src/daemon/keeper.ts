@@ -1,4 +1,4 @@
-import { THE_OWNER } from "../core/access.ts";
+import { type Caller, mayReview, THE_OWNER } from "../core/access.ts";
 import type { Status } from "../core/api/hub.ts";
 import { asEnvvError } from "../core/errors.ts";
 import { Hub, type Surroundings } from "./hub.ts";
@@ -6,6 +6,7 @@ import { isOnline } from "./node-views.ts";
 import { lockedError } from "./store/damage.ts";
 import { readKeyfile, unwrapKey, wrapKey, writeKeyfile } from "./store/keyfile.ts";
 import { type Keys, keysOf } from "./store/keys.ts";
+import { mayDecide } from "./users.ts";
 
 /** Holds the vault's key while it is unlocked, and the hub that runs on it. */
 export class Keeper {
@@ -41,14 +42,15 @@ export class Keeper {
     });
   }
 
-  status(): Status {
+  status(caller: Caller): Status {
     const always = { pid: process.pid, url: this.url };
     if (!this.keys) return { locked: true, ...always };
     const { fleet, queue, meta, now } = this.hub;
     const time = now();
     const nodes = fleet.all().filter(({ record }) => record.state === "active");
     const online = nodes.filter((node) => isOnline(node, time)).length;
-    const pending = queue.open().filter(({ state }) => state === "pending").length;
+    const waiting = queue.open().filter((request) => request.state === "pending" && mayDecide(caller, request));
+    const pending = mayReview(caller) ? waiting.length : null;
     return { locked: false, ...always, paused: meta.paused, nodes: nodes.length, online, pending };
   }
 

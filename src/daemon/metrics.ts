@@ -25,7 +25,7 @@ function measure(keeper: Keeper): Registry {
   const registry = new Registry();
   const gauge = (name: string, help: string, ...labelNames: string[]): Gauge =>
     new Gauge({ name: `envv_${name}`, help, labelNames, registers: [registry] });
-  const status = keeper.status();
+  const status = keeper.status(THE_OWNER);
   gauge("locked", "1 while the vault is locked").set(Number(status.locked));
   if (status.locked) return registry;
   const { hub } = keeper;

@@ -6,7 +6,8 @@ import { type Done, OWNER, PEOPLE, route } from "./route.ts";
 
 export type Status =
   | { locked: true; pid: number; url: string }
-  | { locked: false; pid: number; url: string; paused: boolean; nodes: number; online: number; pending: number };
+  /** `pending` is null for an editor, to whom a count that stays still would confirm a guess. */
+  | { locked: false; pid: number; url: string; paused: boolean; nodes: number; online: number; pending: number | null };
 
 export type Topic = "nodes" | "vault" | "history" | "audit";
 

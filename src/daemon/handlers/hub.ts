@@ -14,7 +14,7 @@ function hookOf(hub: Hub, name: string): Hook {
 }
 
 export const hubHandlers: Handlers<typeof hubRoutes> = {
-  status: (_input, { keeper }) => keeper.status(),
+  status: (_input, { keeper, caller }) => keeper.status(caller),
 
   lock: (_input, { keeper }) => keeper.lock().then(() => ({})),
 
