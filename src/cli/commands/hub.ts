@@ -111,7 +111,7 @@ async function status(): Promise<void> {
       vault: styled("green", "unlocked"),
       pushes: hub.paused ? styled("yellow", "paused") : "on",
       nodes: `${hub.online} of ${hub.nodes} online`,
-      waiting: plural(hub.pending, "request"),
+      ...(hub.pending !== null && { waiting: plural(hub.pending, "request") }),
     }),
   );
 }
