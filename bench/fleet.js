@@ -29,7 +29,15 @@ const answered = new Set();
 async function runNode(name, client) {
   const reports = targets.map((id) => {
     const rules = { bundle: null, apply: true, require_approval: false, approvers: [], quorum: 1 };
-    return { id, path: `/etc/${id}`, project: "web", source: { kind: "file", name: id }, ...rules, sha256: null, error: null };
+    return {
+      id,
+      path: `/etc/${id}`,
+      project: "web",
+      source: { kind: "file", name: id },
+      ...rules,
+      sha256: null,
+      error: null,
+    };
   });
   const beat = { run: randomUUID(), seq: 0, once: false, targets: reports, busy: [], uploads: [], wait_ms: 50_000 };
   let [cursor, results, failures] = [null, [], 0];
@@ -60,10 +68,14 @@ async function eachNode(work) {
 }
 
 const allAre = (state) =>
-  until(`all nodes to be ${state}`, async () => (await owner.call("node/ls", {})).items.every((node) => node.state === state), {
-    everyMs: 500,
-    timeoutMs: 180_000,
-  }).then(() => sleep(1000));
+  until(
+    `all nodes to be ${state}`,
+    async () => (await owner.call("node/ls", {})).items.every((node) => node.state === state),
+    {
+      everyMs: 500,
+      timeoutMs: 180_000,
+    },
+  ).then(() => sleep(1000));
 
 async function timeCommand(args) {
   const began = performance.now();
@@ -97,7 +109,10 @@ for (const [name, client] of clients) {
 await allAre("in_sync");
 
 const rows = [];
-for (const [secret, kind] of [["S4", "the same file on all"], ["S0", "a file of its own on each"]]) {
+for (const [secret, kind] of [
+  ["S4", "the same file on all"],
+  ["S0", "a file of its own on each"],
+]) {
   const seconds = [];
   for (let round = 0; round < ROUNDS; round++) {
     const value = randomUUID();
@@ -127,7 +142,10 @@ for (let round = 0; round < ROUNDS; round++) {
 }
 rows.push(["One held edit until all requests are open", summary(opening, "s")]);
 rows.push(["`envv node approve ROW --yes` until all have it", summary(approving, "s")]);
-rows.push(["`envv secret get` meanwhile", `${figure(median(answering))} ms, at most ${figure(Math.max(...answering))}`]);
+rows.push([
+  "`envv secret get` meanwhile",
+  `${figure(median(answering))} ms, at most ${figure(Math.max(...answering))}`,
+]);
 rows.push(["The daemon's peak resident memory", `${figure(peakMegabytes())} MB`]);
 
 await set("S0", randomUUID());

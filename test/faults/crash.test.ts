@@ -99,7 +99,10 @@ test.runIf(canMount)("on a full disk a write fails clearly, and the next one wor
   const filler = join(seenByDaemon, "filler");
   expect(() => writeFileSync(filler, Buffer.alloc(2 << 20))).toThrow(/ENOSPC/);
   for (let tries = 0; tries < 2; tries++) {
-    await expect(set(owner, "KEPT", "x".repeat(50_000))).rejects.toMatchObject({ code: "failed", message: /No space left/i });
+    await expect(set(owner, "KEPT", "x".repeat(50_000))).rejects.toMatchObject({
+      code: "failed",
+      message: expect.stringMatching(/No space left/i),
+    });
   }
   rmSync(filler);
   expect(await get(owner, "KEPT")).toBe("before");

@@ -68,7 +68,9 @@ describe.concurrent("slow and oversized requests", () => {
   ])("%s: a body that drips is cut off, and one too large is refused unread", async (door, route) => {
     expect(await answerTo(await doors[door](), post(route, "Content-Length: 4000"), true)).toMatch(/^HTTP\/1.1 408/);
     const size = door === "TLS" ? 5000 : MAX_BODY_BYTES + 1;
-    expect(await answerTo(await doors[door](), post(route, `Content-Length: ${size}`))).toMatch(/ 413 .*over the limit/s);
+    expect(await answerTo(await doors[door](), post(route, `Content-Length: ${size}`))).toMatch(
+      / 413 .*over the limit/s,
+    );
     expect(await answerTo(await doors[door](), post(route, "Transfer-Encoding: chunked"))).toMatch(/Content-Length/);
   });
 
@@ -95,7 +97,10 @@ test("each limit of the hub refuses by name in a daemon with a 128 MB heap", asy
   onTestFinished(() => daemon.stop().then(() => rmSync(dir, { recursive: true })));
   const owner = connect({ socket: join(dir, "hub/envv.sock") });
   await expect.poll(() => owner.call("status", {}), { timeout: 30_000 }).toBeTruthy();
-  const capped = { open: connect, nodeToken: async (node, projects) => (await owner.call("node/token", { node, projects })).token };
+  const capped = {
+    open: connect,
+    nodeToken: async (node, projects) => (await owner.call("node/token", { node, projects })).token,
+  };
   const text = (size) => btoa("x".repeat(size));
   const set = (size) => owner.call("secret/set", { project: "web", values: [{ name: "BIG", base64: text(size) }] });
   const setFile = (base64) => owner.call("file/set", { project: "web", name: "app.conf", base64 });
@@ -110,8 +115,12 @@ test("each limit of the hub refuses by name in a daemon with a 128 MB heap", asy
   await expect(render()).rejects.toThrow(/limit/);
 
   const many = (length, target) => Array.from({ length }, (_, index) => ({ id: `t${index}`, ...target }));
-  await expect((await scriptedNode(capped, "a", { targets: many(MAX_TARGETS + 1) })).beat()).rejects.toThrow(/256 targets/);
-  await expect((await scriptedNode(capped, "b", { targets: many(17, { bundle: "b" }) })).beat()).rejects.toThrow(/16 files/);
+  await expect((await scriptedNode(capped, "a", { targets: many(MAX_TARGETS + 1) })).beat()).rejects.toThrow(
+    /256 targets/,
+  );
+  await expect((await scriptedNode(capped, "b", { targets: many(17, { bundle: "b" }) })).beat()).rejects.toThrow(
+    /16 files/,
+  );
   const uploads = [{ id: "conf", base64: text(MAX_FILE_BYTES + 1) }];
   expect(await codeOf((await scriptedNode(capped, "c")).beat({ uploads }))).toBe("too_large");
   expect(await owner.call("status", {})).toMatchObject({ locked: false });

@@ -2,19 +2,20 @@ import { cpSync, readdirSync, readFileSync, rmSync, statSync, truncateSync, writ
 import { join } from "node:path";
 import fc from "fast-check";
 import { Level } from "level";
-import { afterEach, beforeEach, expect, test } from "vitest";
+import { afterAll, beforeAll, beforeEach, expect, test } from "vitest";
 import { sha256 } from "../../src/core/hash.ts";
 import { startDaemon } from "../../src/daemon/daemon.ts";
 import { initVault } from "../../src/daemon/init.ts";
+import { seal, unseal } from "../../src/daemon/store/cipher.ts";
 import { readKeyfile, unwrapKey } from "../../src/daemon/store/keyfile.ts";
 import { keysOf, ordinal } from "../../src/daemon/store/keys.ts";
-import { seal, unseal } from "../../src/daemon/store/cipher.ts";
 import { PASSPHRASE, startHub } from "../support/hub.ts";
 import { codeOf, scriptedNode, yes } from "../support/node.ts";
 
 let hub;
+let sound;
 const COUNT = 150;
-const valueOf = (index) => `value-${index}-${"x".repeat(300)}`;
+const secretOf = (index) => `value-${index}-${"x".repeat(300)}`;
 const inStore = (pattern) => {
   const store = join(hub.home, "store");
   return readdirSync(store).flatMap((name) => (pattern.test(name) ? join(store, name) : []));
@@ -25,7 +26,13 @@ const filesOf = (home) =>
     .filter((name) => statSync(join(home, name)).isFile());
 const contentsOf = (home) => filesOf(home).map((name) => `${name} ${sha256(readFileSync(join(home, name)))}`);
 const start = (options) =>
-  startDaemon({ home: hub.home, listen: { host: "127.0.0.1", port: 0 }, passphrase: PASSPHRASE, quiet: true, ...options });
+  startDaemon({
+    home: hub.home,
+    listen: { host: "127.0.0.1", port: 0 },
+    passphrase: PASSPHRASE,
+    quiet: true,
+    ...options,
+  });
 
 function flip(path, at, bit = 0) {
   const bytes = readFileSync(path);
@@ -47,18 +54,32 @@ async function editDatabase(edit) {
 }
 
 // The first half ends up in a table, and the second half in the log.
-beforeEach(async () => {
+beforeAll(async () => {
   hub = await startHub();
   for (let index = 0; index < COUNT; index++) {
     if (index === COUNT / 2) await hub.restart();
-    await hub.setSecrets("the-project", { [`SECRET_${index}`]: valueOf(index) });
+    await hub.setSecrets("the-project", { [`SECRET_${index}`]: secretOf(index) });
   }
+  await hub.halt();
+  sound = join(hub.dir, "sound");
+  cpSync(hub.home, sound, { recursive: true });
 });
-afterEach(() => hub.stop());
+afterAll(() => hub.stop());
+
+async function reset() {
+  await hub.halt();
+  rmSync(hub.home, { recursive: true });
+  cpSync(sound, hub.home, { recursive: true });
+}
+beforeEach(reset);
 
 test("no value, name or hash can be found on the disk", async () => {
+  await hub.resume();
   await hub.setFile("the-project", "app.conf", "directive {{ SECRET_1 }}\n");
-  const node = await scriptedNode(hub, "the-node", { projects: ["the-project"], targets: [{ project: "the-project" }] });
+  const node = await scriptedNode(hub, "the-node", {
+    projects: ["the-project"],
+    targets: [{ project: "the-project" }],
+  });
   await node.report();
   const [request] = await hub.requests();
   await yes(hub.owner, request);
@@ -71,17 +92,22 @@ test("no value, name or hash can be found on the disk", async () => {
 });
 
 test("a second daemon, a second init and a wrong passphrase are refused and change nothing", async () => {
+  await hub.resume();
   const before = contentsOf(hub.home);
-  await expect(start()).rejects.toMatchObject({ code: "conflict", message: /already running/ });
+  await expect(start()).rejects.toMatchObject({ code: "conflict", message: expect.stringMatching(/already running/) });
   expect(await codeOf(initVault(hub.home, PASSPHRASE))).toBe("conflict");
   expect(contentsOf(hub.home)).toEqual(before);
   await hub.halt();
   const stopped = contentsOf(hub.home);
-  await expect(start({ passphrase: "another one" })).rejects.toMatchObject({ code: "denied", message: "wrong passphrase" });
+  await expect(start({ passphrase: "another one" })).rejects.toMatchObject({
+    code: "denied",
+    message: "wrong passphrase",
+  });
   expect(contentsOf(hub.home)).toEqual(stopped);
 });
 
 test("a locked vault serves nothing, ends held calls, and opens again whole", async () => {
+  await hub.resume();
   const node = await scriptedNode(hub, "prod");
   const held = codeOf(node.beat({ cursor: (await node.beat()).cursor, wait_ms: 40_000 }));
   await hub.owner.call("lock", {});
@@ -107,7 +133,6 @@ test.each([
   ["a flipped bit in the head", () => flip(join(hub.home, "head"), 0.5)],
   ["a flipped bit in the key file", () => flip(join(hub.home, "vault.json"), 0.5)],
 ])("%s is reported with the way back, and changes nothing", async (_name, harm) => {
-  await hub.halt();
   harm();
   const before = contentsOf(hub.home);
   await expect(start()).rejects.toMatchObject({ code: "damaged", hint: expect.stringContaining("envv restore") });
@@ -115,34 +140,33 @@ test.each([
 });
 
 test("a flipped bit anywhere is either reported or harmless, and never served", async () => {
-  await hub.halt();
-  const sound = join(hub.dir, "sound");
-  cpSync(hub.home, sound, { recursive: true });
   const place = fc.double({ min: 0, max: 1, noNaN: true });
   const spread = fc.noBias(fc.nat(9999)).map((it) => it / 10_000);
   const property = fc.asyncProperty(fc.nat(), fc.oneof(place, spread, spread), fc.nat(7), async (file, at, bit) => {
-    rmSync(hub.home, { recursive: true });
-    cpSync(sound, hub.home, { recursive: true });
+    await reset();
     const files = inStore(/ldb$|\.log$|MANIFEST|CURRENT/);
     flip(files[file % files.length], at, bit);
     try {
       await hub.resume();
       for (let index = 0; index < COUNT; index += 7) {
-        const { base64 } = await hub.owner.call("secret/get", { project: "the-project", name: `SECRET_${index}`, reveal: true });
-        expect(atob(base64)).toBe(valueOf(index));
+        const { base64 } = await hub.owner.call("secret/get", {
+          project: "the-project",
+          name: `SECRET_${index}`,
+          reveal: true,
+        });
+        expect(atob(base64)).toBe(secretOf(index));
       }
       expect(await hub.owner.call("project/ls", {})).toMatchObject([{ secrets: COUNT }]);
       expect((await verify()).rows).toBeGreaterThan(COUNT);
     } catch (error) {
       if (error.code !== "damaged") throw error;
-    } finally {
-      await hub.halt();
     }
   });
   await fc.assert(property, { numRuns: Number(process.env.ENVV_FAULT_RUNS ?? 30), endOnFailure: true });
 }, 600_000);
 
 test("a head that lags the store, as after a crash, opens", async () => {
+  await hub.resume();
   const head = readFileSync(join(hub.home, "head"));
   await hub.setSecrets("the-project", { LAST: "1" });
   await hub.halt();
@@ -163,6 +187,7 @@ test("a live record that is put back to an older value is reported", async () =>
 });
 
 test("a removed secret's ciphertext leaves the disk", async () => {
+  await hub.resume();
   const sizeOfStore = () => inStore(/ldb$|\.log$/).reduce((sum, path) => sum + statSync(path).size, 0);
   await hub.setSecrets("the-project", { BIG: "x".repeat(900_000) });
   expect(sizeOfStore()).toBeGreaterThan(900_000);
@@ -171,7 +196,6 @@ test("a removed secret's ciphertext leaves the disk", async () => {
 });
 
 test("a vault of a later format is refused by name", async () => {
-  await hub.halt();
   writeFileSync(join(hub.home, "vault.json"), JSON.stringify({ ...readKeyfile(hub.home), format: 2 }));
   await expect(start()).rejects.toThrow(/format 2/);
 });
@@ -198,7 +222,11 @@ test.each([
   ],
   ["cut off", async (database) => database.del((await database.keys({ lt: "audit0", reverse: true }).all())[0])],
 ])("an audit row that is %s fails the check", async (_name, harm) => {
+  await hub.resume();
   expect((await verify()).rows).toBeGreaterThan(COUNT);
   await editDatabase(harm);
-  await expect(hub.resume().then(verify)).rejects.toMatchObject({ code: "damaged", message: /audit/ });
+  await expect(hub.resume().then(verify)).rejects.toMatchObject({
+    code: "damaged",
+    message: expect.stringMatching(/audit/),
+  });
 });

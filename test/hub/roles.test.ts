@@ -131,7 +131,10 @@ test("an approver reaches nothing of a project that they are not granted", async
     "history/unpin": target,
   };
   for (const [route, input] of Object.entries(calls)) {
-    await expect(outsider.call(route, input), route).rejects.toMatchObject({ code: "denied", message: /granted/ });
+    await expect(outsider.call(route, input), route).rejects.toMatchObject({
+      code: "denied",
+      message: expect.stringMatching(/granted/),
+    });
   }
   for (const route of ["project/ls", "request/ls", "queue"]) expect(await outsider.call(route, {}), route).toEqual([]);
   expect((await outsider.call("node/ls", {})).items).toEqual([]);
