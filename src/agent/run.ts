@@ -1,6 +1,7 @@
 import type { EventEmitter } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Client, connect } from "../client/client.ts";
+import { reconnectDelay } from "../client/reconnect.ts";
 import type { UnitStatus } from "../core/api/beat.ts";
 import { asEnvvError, EnvvError } from "../core/errors.ts";
 import { LONG_POLL_MS, SECOND } from "../core/limits.ts";
@@ -33,10 +34,6 @@ export interface AgentOptions {
 
 /** An apply that ends within this time is reported without a beat in between. */
 const QUICK_APPLY_MS = SECOND;
-
-/** The pause after a failed beat doubles between these. Each is jittered, so that a fleet does not return at once. */
-const FIRST_RETRY_MS = SECOND / 2;
-const LAST_RETRY_MS = 10 * SECOND;
 
 /** Keeps this host's targets as the hub says, and resolves with what the hub last said of each unit. */
 export async function runAgent(options: AgentOptions): Promise<UnitStatus[]> {
@@ -110,7 +107,7 @@ async function loop(host: Host, work: Set<Promise<unknown>>, options: AgentOptio
         if (code === "unauthenticated") throw new EnvvError(code, message, ENROLL_HINT);
         if (performance.now() >= deadline) throw error;
         complain(error);
-        const pause = Math.min(LAST_RETRY_MS, FIRST_RETRY_MS * 2 ** failures++) * (0.1 + 0.9 * Math.random());
+        const pause = reconnectDelay(failures++);
         await sleep(Math.min(pause, left), null, { signal: news.signal }).catch(() => {});
         continue;
       }
