@@ -17,6 +17,16 @@ const withoutDevtools = {
   },
 };
 
+// Ink's layout engine would load all of Node's HTTP client to fetch its own code from a data: URL.
+const withoutFetch = {
+  name: "without-fetch",
+  setup(bundler) {
+    bundler.onLoad({ filter: /yoga-wasm-base64-esm\.js$/ }, ({ path }) => ({
+      contents: `const fetch = undefined;${readFileSync(path, "utf8")}`,
+    }));
+  },
+};
+
 const { outputFiles, metafile } = await build({
   ...common,
   entryPoints: ["src/cli/main.ts"],
@@ -26,7 +36,7 @@ const { outputFiles, metafile } = await build({
   format: "esm",
   external: ["fs-native-extensions", "level", "sodium-native"],
   define: { "process.env.NODE_ENV": '"production"', ENVV_VERSION: JSON.stringify(version) },
-  plugins: [withoutDevtools],
+  plugins: [withoutDevtools, withoutFetch],
   metafile: true,
   write: false,
 });

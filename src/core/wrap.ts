@@ -1,6 +1,7 @@
 import stringWidth from "string-width";
 
-const NARROW = /^[ -~·‹›→…─│␀-␟]*$/;
+/** ASCII and what envv itself draws with, all one column wide. Measuring anything else is far slower. */
+const NARROW = /^[ -~·»‹›→↓…─-▟␀-␟]*$/;
 
 let segmenter: Intl.Segmenter | undefined;
 

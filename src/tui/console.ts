@@ -63,7 +63,7 @@ export class Console implements Shell {
     this.feed = new Feed(client, {
       changed: (topics) => {
         this.changed(topics);
-        open();
+        if (this.feed.listed || this.feed.link !== "live") open();
       },
       arrived: () => {
         if (performance.now() - this.rangAt < BELL_GAP_MS) return;
