@@ -1,34 +1,24 @@
 // The built console in a real terminal of 200×50. Times run from a key sent through tmux to the frame that tmux gets.
 import { spawn, spawnSync } from "node:child_process";
-import { once } from "node:events";
-import { mkdirSync, writeFileSync } from "node:fs";
-import { request } from "node:http";
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
-import { json } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { stringify } from "smol-toml";
+import envv from "./library.js";
 import { figure, launcher, percentile, printTable, start, startEnvv, summary, which } from "./support.js";
 
 const STARTS = 9;
 const KEYS = 120;
 /** A held key repeats about this often. */
 const REPEAT_MS = 33;
+/** A person looks at a screen for at least this long. */
+const READING_MS = 300;
 const FRAME_ENDS = "[?2026l";
 
 if (!which("tmux")) throw new Error("this benchmark needs tmux");
 
-async function call(hub, route, input) {
-  const sent = request({ socketPath: hub.socket, method: "POST", path: `/v1/${route}` });
-  const [response] = await once(
-    sent.setHeader("content-type", "application/json").end(JSON.stringify(input)),
-    "response",
-  );
-  const reply = await json(response);
-  if (reply.error) throw new Error(reply.error.message);
-  return reply;
-}
-
+const call = (hub, route, input) => envv.connect({ socket: hub.socket }).call(route, input);
 const base64 = (text) => Buffer.from(text).toString("base64");
 const setFile = (hub, name, source) => call(hub, "file/set", { project: "web", name, base64: base64(source) });
 
@@ -69,6 +59,45 @@ async function withLongDiff() {
   await call(hub, "node/policy", { node: "web-0", approval: "required" });
   await setFile(hub, "app-0", file("new"));
   return hub;
+}
+
+/** 100,000 secrets, 5,000 nodes that hold one change, and 1,000,000 audit rows. */
+async function withLargeVault() {
+  const hub = await startEnvv();
+  const owner = envv.connect({ socket: hub.socket });
+  const values = Array.from({ length: 100_000 }, (_, index) => ({
+    name: `SECRET_${index}`,
+    base64: base64(`value ${index} of many`),
+  }));
+  await owner.call("secret/set", { project: "web", values });
+  await setFile(hub, "app-0", "setting_0 = {{ SECRET_0 }};\n");
+  const rules = { bundle: null, apply: true, require_approval: false, approvers: [], quorum: 1 };
+  const target = { id: "app-0", path: "/etc/app", project: "web", source: { kind: "file", name: "app-0" } };
+  const targets = [{ ...target, ...rules, sha256: null, error: null }];
+  const beat = { run: "1", seq: 0, once: true, targets, busy: [], results: [], uploads: [], cursor: null, wait_ms: 0 };
+  let next = 0;
+  async function enrollSome() {
+    while (next < 5000) {
+      const { token } = await owner.call("node/token", { node: `web-${next++}`, projects: ["web"] });
+      const node = envv.connect(await envv.join(token, "node"));
+      await node.call("beat", beat).finally(node.close);
+    }
+  }
+  await Promise.all(Array.from({ length: 32 }, enrollSome));
+  await hub.stop();
+
+  const keeper = new envv.Keeper(
+    hub.home,
+    { now: Date.now, log: { info() {}, warn() {}, error: console.error } },
+    () => {},
+  );
+  await keeper.unlock(readFileSync(hub.env.ENVV_PASSPHRASE_FILE, "utf8"));
+  while (keeper.hub.audit.seq < 1_000_000) {
+    if (keeper.hub.audit.append("owner", "secret.reveal", { name: "SECRET_0" }, ["web"]) % 5000 === 0)
+      await keeper.durable();
+  }
+  await keeper.lock();
+  return hub.restart();
 }
 
 /** A terminal whose output is followed through tmux's control mode. Each Enter at its shell starts the console. */
@@ -136,3 +165,34 @@ const rows = [
   }),
 ];
 printTable(["Median (p10–p90)", "First frame with data", "First diff, one run", "Key to paint", "p95"], rows);
+
+const large = await withLargeVault();
+const { press, close } = openTerminal(large);
+await press(null, "ready", "");
+const steps = [
+  ["Start, to the queue", "Enter", "5,000 hosts"],
+  ["…and on to the diff, checked for 5,000 hosts", null, "setting_0"],
+  ["Nodes", "2", "web-0"],
+  ["The last node", "G", "web-999"],
+  ["Vault", "3", "SECRET_0"],
+  ["The last secret", "Enter G", "SECRET_99999"],
+  ["A filter", "/ _4242", "SECRET_42424"],
+  ["History", "Enter 4", "setting_0"],
+  ["Audit", "5", "secret.reveal"],
+  ["The first audit row", "G", "node.token"],
+];
+const times = steps.map(() => []);
+for (let run = 0; run < STARTS; run++) {
+  for (const [index, [, key, shows]] of steps.entries()) {
+    times[index].push(await press(key, shows));
+    if (index > 0) await sleep(READING_MS);
+  }
+  await press("q", "ready", "");
+}
+close();
+await large.stop();
+console.log();
+printTable(
+  ["100,000 secrets, 5,000 nodes, 1,000,000 audit rows", "Key to data"],
+  steps.map(([name], index) => [name, summary(times[index])]),
+);

@@ -2,7 +2,7 @@ import type { Client } from "../client/client.ts";
 import type { Topic } from "../core/api/hub.ts";
 import { asEnvvError, type EnvvError } from "../core/errors.ts";
 import { SECOND } from "../core/limits.ts";
-import { type Dialog, Prompt } from "./dialog.ts";
+import type { Dialog } from "./dialog.ts";
 import { Feed } from "./feed.ts";
 import { helpPage } from "./help.ts";
 import { type Input, inputReader } from "./input.ts";
@@ -15,7 +15,8 @@ import { AuditScreen } from "./screens/audit.ts";
 import { HistoryScreen } from "./screens/history.ts";
 import { NodesScreen } from "./screens/nodes.ts";
 import { VaultScreen } from "./screens/vault.ts";
-import { advice, bold, dim, red, type Size, type Words } from "./text.ts";
+import { advice, dim, red, type Size, type Words } from "./text.ts";
+import { askPassphrase, paintLocked } from "./unlock.ts";
 
 const TABS = ["Approvals", "Nodes", "Vault", "History", "Audit"] as const;
 export type Tab = (typeof TABS)[number];
@@ -49,7 +50,7 @@ export class Console implements Shell {
   private readonly stop = new AbortController();
   private listener?: () => void;
   private nextFrame?: NodeJS.Timeout;
-  private unlocking = false;
+  private wasLocked = false;
   private rangAt = -Infinity;
 
   constructor(
@@ -174,8 +175,7 @@ export class Console implements Shell {
   }
 
   paint(size: Size): string[] {
-    if (this.feed.link === "locked")
-      return advice(size, bold("The vault is locked."), "Nothing is pushed until it is unlocked.");
+    if (this.feed.link === "locked") return paintLocked(size);
     if (!this.isUsable) return advice(size, dim("Connecting…"));
     return this.help ? titled(this.help, size) : this.screen.paint(size);
   }
@@ -225,12 +225,12 @@ export class Console implements Shell {
   private changed(topics: Topic[]): void {
     if (topics.length > 0) for (const screen of Object.values(this.screens)) screen.outdate?.(topics);
     const locked = this.feed.link === "locked";
-    if (locked !== this.unlocking) {
-      this.unlocking = locked;
+    if (locked !== this.wasLocked) {
+      this.wasLocked = locked;
       // A locked vault leaves nothing of itself in the console.
       this.screens = this.newScreens();
       this.dialog = undefined;
-      if (locked) this.askPassphrase();
+      askPassphrase(this, () => this.quit());
     }
     if (this.nextFrame) return;
     this.redraw();
@@ -238,19 +238,6 @@ export class Console implements Shell {
       this.nextFrame = undefined;
       this.redraw();
     }, EVENT_FRAME_MS).unref();
-  }
-
-  private askPassphrase(): void {
-    if (this.client.deviceSeed !== null) return;
-    const submit = (passphrase: string): void => {
-      this.say(dim("Unlocking…"));
-      const unlocked = this.client.call("unlock", { passphrase }).then(() => this.feed.retryNow());
-      unlocked.catch(() => this.unlocking && this.askPassphrase());
-      this.attempt(unlocked.then(() => undefined));
-    };
-    this.ask(
-      new Prompt({ title: "Unlock the vault", label: "Passphrase", hidden: true, submit, cancel: () => this.quit() }),
-    );
   }
 
   private newScreens(): Console["screens"] {

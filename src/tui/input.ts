@@ -37,6 +37,8 @@ export function inputReader(): (chunk: string) => Input[] {
   let held = "";
   let pasting = false;
   return (chunk) => {
+    // A paste whose end never comes must not hold the keyboard for good.
+    if (chunk === "\x03") [held, pasting] = ["", false];
     const inputs: Input[] = [];
     let rest = held + chunk;
     for (;;) {

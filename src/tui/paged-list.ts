@@ -39,6 +39,8 @@ export class PagedList<Item> extends List<Item> {
 export class NumberedList<Item, Reply> extends List<Item> {
   private readonly fetched = new Fetched<{ reply: Reply; items: Item[] }>(this.shell);
   private before?: number;
+  /** Where the stretch was before each slide towards older entries. Numbers may have gaps, so this is not worked out. */
+  private trail: (number | undefined)[] = [];
   private jump?: "first" | "last";
 
   constructor(
@@ -69,7 +71,10 @@ export class NumberedList<Item, Reply> extends List<Item> {
     const numberAt = (index: number): number => this.numberOf(this.items[index] as Item);
     const was = this.before;
     if (this.filter) return false;
-    if (this.total >= limit && this.index > limit - STRETCH / 2) this.before = numberAt(STRETCH) + 1;
+    if (this.total >= limit && this.index > limit - STRETCH / 2) {
+      this.trail.push(was);
+      this.before = numberAt(STRETCH) + 1;
+    } else if (this.index < STRETCH / 2 && this.trail.length > 0) this.before = this.trail.pop();
     else if (was !== undefined && this.index < STRETCH / 2) {
       // The newest are reached when a stretch begins well short of what was asked for.
       this.before = this.total === 0 || was - numberAt(0) > STRETCH ? undefined : was + STRETCH;
@@ -79,7 +84,7 @@ export class NumberedList<Item, Reply> extends List<Item> {
 
   override actions(): Actions {
     const jump = (end: "first" | "last", before?: number) => () => {
-      [this.jump, this.before] = [end, before];
+      [this.jump, this.before, this.trail] = [end, before, []];
     };
     const whole = this.filter || (this.before === undefined && this.total < 3 * STRETCH);
     return { ...super.actions(), ...(!whole && { first: jump("first"), last: jump("last", 3 * STRETCH) }) };

@@ -6,7 +6,7 @@ import { afterAll, describe, expect, it } from "vitest";
 import { cleanEnv, envvIn } from "../support/cli.ts";
 import { startHub } from "../support/hub.ts";
 import { lacks, launcher, which } from "../support/programs.ts";
-import { inTerminal } from "./terminal.ts";
+import { inTerminal } from "../support/tmux.ts";
 
 const hub = await startHub();
 await hub.setSecrets("web", { DB_PASSWORD: "1", TOKEN: "2" });

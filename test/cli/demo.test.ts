@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { describe, expect, it, vi } from "vitest";
 import { startEnvv } from "../support/cli.ts";
 import { lacks } from "../support/programs.ts";
-import { inTerminal } from "./terminal.ts";
+import { inTerminal } from "../support/tmux.ts";
 
 function scratch({ onTestFinished }) {
   const dir = mkdtempSync(join(tmpdir(), "envv-test-"));

@@ -3,8 +3,8 @@ import { join } from "node:path";
 import { afterAll, describe, expect, it } from "vitest";
 import { startHub } from "../support/hub.ts";
 import { lacks } from "../support/programs.ts";
+import { inTerminal } from "../support/tmux.ts";
 import { addHost, addProject, openOn } from "./hosts.ts";
-import { inTerminal } from "./terminal.ts";
 
 const hub = await startHub();
 afterAll(() => hub.stop());

@@ -66,8 +66,10 @@ describe.concurrent("the screens", () => {
 
     await ui.press("5");
     await ui.sees(`▌ ${head} `);
-    for (let moved = 50; moved <= 600; moved += 50) {
-      await ui.press("j".repeat(50));
+    let moved = 0;
+    for (const key of "jjjjjjjjjjkkkkkkkk") {
+      moved += key === "j" ? 50 : -50;
+      await ui.press(key.repeat(50));
       await ui.sees(new RegExp(`▌ ${head - moved} `));
       await vi.waitUntil(() => ui.model.screen.list.fetched.value, 20_000);
     }

@@ -26,6 +26,7 @@ import {
 
 /** The hub has no index for a filter, so one looks at this many of the newest rows. */
 const FILTERED_ROWS = 2000;
+const MAX_CALLS = 5;
 /** A chain this short is verified without being asked, in a blink. */
 const SHORT_CHAIN_ROWS = 5000;
 
@@ -42,13 +43,25 @@ export class AuditScreen implements Screen {
   sync(): void {
     const filter = this.list.filter.toLowerCase();
     this.list.sync(async (paging) => {
-      const reply = await this.shell.client.call("audit/ls", filter ? { limit: FILTERED_ROWS } : paging);
+      const reply = await this.load(filter ? { limit: FILTERED_ROWS } : paging);
       const matches = (row: AuditRow): boolean =>
         entriesOf(row).some((entry) => entry.join("=").toLowerCase().includes(filter));
       return { reply, items: filter ? reply.rows.filter(matches) : reply.rows };
     });
     const { reply } = this.list;
     if (reply && !reply.verified && !this.check && reply.head <= SHORT_CHAIN_ROWS) void this.verify();
+  }
+
+  /** The hub looks at only so many rows for one page, and an approver may read few of them. */
+  private async load({ before, limit }: { before?: number; limit: number }): Promise<AuditPage> {
+    const { client } = this.shell;
+    const page = await client.call("audit/ls", { before, limit });
+    for (let calls = 1; page.next !== null && page.rows.length < limit && calls < MAX_CALLS; calls++) {
+      const older = await client.call("audit/ls", { before: page.next, limit: limit - page.rows.length });
+      page.rows.push(...older.rows);
+      page.next = older.next;
+    }
+    return page;
   }
 
   outdate(topics: Topic[]): void {
