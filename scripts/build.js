@@ -1,12 +1,23 @@
 // Bundles the program into dist/. Each `import()` becomes a chunk, so a command loads only what it uses.
-import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { basename } from "node:path";
+import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
-import { build, transform } from "esbuild";
+import { setFlagsFromString } from "node:v8";
+import { build } from "esbuild";
+import { compile, QUICK_COMMANDS } from "../bin/quick.js";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 const { version } = JSON.parse(readFileSync("package.json", "utf8"));
-const common = { platform: "node", target: "node20.19", minify: true };
+
+const common = {
+  entryPoints: ["src/cli/main.ts"],
+  bundle: true,
+  platform: "node",
+  target: "node20.19",
+  minify: true,
+  external: ["fs-native-extensions", "level", "sodium-native"],
+  define: { "process.env.NODE_ENV": '"production"', ENVV_VERSION: JSON.stringify(version) },
+  logLevel: "warning",
+};
 
 // Ink imports this optional package only under DEV=true.
 const withoutDevtools = {
@@ -27,48 +38,44 @@ const withoutFetch = {
   },
 };
 
-const { outputFiles, metafile } = await build({
-  ...common,
-  entryPoints: ["src/cli/main.ts"],
-  outdir: "dist",
-  bundle: true,
-  splitting: true,
-  format: "esm",
-  external: ["fs-native-extensions", "level", "sodium-native"],
-  define: { "process.env.NODE_ENV": '"production"', ENVV_VERSION: JSON.stringify(version) },
-  plugins: [withoutDevtools, withoutFetch],
-  metafile: true,
-  write: false,
+const withoutOtherGroups = (name) => ({
+  name: "without-other-groups",
+  setup(bundler) {
+    bundler.onResolve({ filter: /^\.\/commands\// }, ({ path }) =>
+      path === `./commands/${name}.ts` ? undefined : { path, external: true },
+    );
+  },
 });
 
-// Node's ES module loader would be a third of a short command's time, and esbuild splits only ES modules. So the
-// chunks are turned into CommonJS, but for those that need Ink's layout engine, which awaits at its top level.
-function needsModule(name) {
-  const { inputs, imports } = metafile.outputs[`dist/${name}`];
-  return (
-    Object.keys(inputs).some((input) => input.includes("node_modules/yoga-layout/")) ||
-    imports.some(({ kind, path, external }) => kind === "import-statement" && !external && needsModule(basename(path)))
-  );
-}
+const buildWhole = () =>
+  build({
+    ...common,
+    outdir: "dist",
+    format: "esm",
+    splitting: true,
+    banner: { js: 'const require = process.getBuiltinModule("module").createRequire(import.meta.url);' },
+    plugins: [withoutDevtools, withoutFetch],
+  });
 
-const fileOf = (name) => (needsModule(name) ? name.replace(/\.js$/, ".mjs") : name);
+/** One function of `require`, for bin/quick.js. */
+const buildQuick = (name) =>
+  build({
+    ...common,
+    outfile: `dist/quick-${name}.js`,
+    format: "cjs",
+    supported: { "dynamic-import": false },
+    banner: { js: '(function (require) { "use strict";' },
+    footer: { js: "})" },
+    plugins: [withoutOtherGroups(name)],
+  });
 
-async function finish({ path, text }) {
-  const name = basename(path);
-  const isModule = needsModule(name);
-  let code = text;
-  for (const imported of metafile.outputs[`dist/${name}`].imports.filter(({ external }) => !external)) {
-    const chunk = basename(imported.path);
-    if (needsModule(chunk)) code = code.replaceAll(`"./${chunk}"`, `"./${fileOf(chunk)}"`);
-    else if (!isModule) code = code.replaceAll(`import("./${chunk}")`, `Promise.resolve(require("./${chunk}"))`);
-  }
-  if (!isModule) ({ code } = await transform(code, { ...common, format: "cjs", banner: '"use strict";' }));
-  return [fileOf(name), code];
-}
-
-const files = await Promise.all(outputFiles.map(finish));
 rmSync("dist", { recursive: true, force: true });
-mkdirSync("dist");
-for (const [name, code] of [...files, ["package.json", '{ "type": "commonjs" }\n']]) {
-  writeFileSync(`dist/${name}`, code);
+await Promise.all([buildWhole(), ...QUICK_COMMANDS.map(buildQuick)]);
+
+for (const name of QUICK_COMMANDS) {
+  // V8 would otherwise leave each function to be compiled when it is first called.
+  setFlagsFromString("--no-lazy");
+  const { script, cachePath } = compile(name);
+  setFlagsFromString("--lazy");
+  writeFileSync(cachePath, script.createCachedData());
 }

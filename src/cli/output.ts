@@ -23,7 +23,7 @@ export function isJson(): boolean {
 }
 
 export function hasColor(stream: NodeJS.WriteStream): boolean {
-  return stream.isTTY === true && stream.hasColors();
+  return stream.isTTY === true && !json && stream.hasColors();
 }
 
 export function draw(text: Text, color: boolean): string {

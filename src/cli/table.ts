@@ -1,4 +1,4 @@
-import stringWidth from "string-width";
+import { widthOf } from "../core/wrap.ts";
 import { draw, note, print, styled, type Text } from "./output.ts";
 
 /** Headings, each with the function that gives its cell. */
@@ -25,7 +25,7 @@ export function printList<Item>(items: readonly Item[], columns: Columns<Item>, 
 }
 
 export function align(rows: readonly Text[][]): Text[] {
-  const widths = rows.map((row) => row.map((cell) => stringWidth(draw(cell, false))));
+  const widths = rows.map((row) => row.map((cell) => widthOf(draw(cell, false))));
   const widest: number[] = [];
   for (const row of widths) {
     for (const [column, width] of row.entries()) widest[column] = Math.max(widest[column] ?? 0, width);

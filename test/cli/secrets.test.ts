@@ -105,6 +105,7 @@ describe.concurrent("secrets", () => {
     const input = "key {{ KEY }};\n";
     expect((await envv("file set tpl app -", { input })).stderr).toContain("until these are set: KEY");
     await hub.setSecrets("tpl", { KEY: "rendered-value" });
+    expect((await envv("file set tpl app -", { input: "" })).code).toBe(10);
     expect(await envv.ok("file show tpl app")).toBe(input);
     expect(await envv.json("file ls tpl")).toMatchObject([{ name: "app", uses: ["KEY"], missing: [] }]);
     const masked = await envv.ok("render tpl --file app");

@@ -32,7 +32,7 @@ export function registerDecisions(parent: Command, kind: Request["kind"]): void 
     "approve <id...>",
     "Read a request's masked diff, and sign it. An id is any unique prefix, or a row's id for all of its requests",
     `${prefix} approve 3f9a`,
-    kind === "push" ? `${prefix} approve 71c0 --canary web-1` : `${prefix} approve 3f9a --yes`,
+    kind === "push" ? `${prefix} approve g71c --canary web-1` : `${prefix} approve 3f9a --yes`,
   )
     .option("--reveal", "Show the secrets in the diff (audited)")
     .option("-y, --yes", "Don't ask: for someone who has already looked")

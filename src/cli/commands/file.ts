@@ -49,13 +49,19 @@ function registerTemplates(file: Command): void {
     "set <project> <template> <path>",
     "Store a Liquid template. The path - is stdin",
     "envv file set web nginx.conf ./nginx.conf.liquid",
-  ).action(async (project: string, name: string, path: string) => {
-    const base64 = (await readInput(path, MAX_FILE_BYTES)).toString("base64");
-    const stored = await openClient().call("file/set", { project, name, base64 });
-    print({ project, ...stored }, [`stored ${name}, which uses ${plural(stored.uses.length, "value")}`]);
-    if (stored.missing.length > 0) warn(`it can't be rendered until these are set: ${stored.missing.join(", ")}`);
-    reportEffect(stored.effect);
-  });
+  )
+    .option("--allow-empty", "Store it even if it is empty")
+    .action(async (project: string, name: string, path: string, { allowEmpty }) => {
+      const source = await readInput(path, MAX_FILE_BYTES);
+      // A failed command before a pipe gives nothing, and that would empty the file on every host.
+      if (!allowEmpty && source.toString().trim() === "") {
+        throw new EnvvError("invalid", `the template ${name} is empty`, "if it is meant to be, add --allow-empty");
+      }
+      const stored = await openClient().call("file/set", { project, name, base64: source.toString("base64") });
+      print({ project, ...stored }, [`stored ${name}, which uses ${plural(stored.uses.length, "value")}`]);
+      if (stored.missing.length > 0) warn(`it can't be rendered until these are set: ${stored.missing.join(", ")}`);
+      reportEffect(stored.effect);
+    });
 
   command(file, "show <project> <template>", "Print a template's source", "envv file show web nginx.conf").action(
     async (project: string, name: string) => {
