@@ -47,13 +47,17 @@ const withoutOtherGroups = (name) => ({
   },
 });
 
+/** What the bundled CommonJS packages expect to find. */
+const COMMONJS_NAMES = `const require = process.getBuiltinModule("module").createRequire(import.meta.url);
+const { filename: __filename, dirname: __dirname } = import.meta;`;
+
 const buildWhole = () =>
   build({
     ...common,
     outdir: "dist",
     format: "esm",
     splitting: true,
-    banner: { js: 'const require = process.getBuiltinModule("module").createRequire(import.meta.url);' },
+    banner: { js: COMMONJS_NAMES },
     plugins: [withoutDevtools, withoutFetch],
   });
 
