@@ -5,8 +5,8 @@ import { wantedAccess } from "./access.ts";
 import { commit } from "./commit.ts";
 import { reasonOf } from "./disk.ts";
 import { runHook } from "./hook.ts";
-import { finish, type Host, type Job, report, runForAll } from "./job.ts";
-import { type PlannedFile, record } from "./journal.ts";
+import { finish, type Host, type Job, report, resultOf, runForAll, tryTo } from "./job.ts";
+import { jot, type PlannedFile } from "./journal.ts";
 import { type Member, membersOf, planOf, verifyPush } from "./plan.ts";
 import { stage } from "./swap.ts";
 import { within } from "./within.ts";
@@ -19,36 +19,40 @@ const turns = new WeakMap<Host, Map<string, Promise<unknown>>>();
 
 /** By the time this returns, each push has a job or a result. The promise ends with the last of the jobs. */
 export function applyPushes(host: Host, pushes: readonly Push[]): Promise<unknown> {
-  const jobs = pushes.flatMap((push) => begin(host, push) ?? []);
-  return Promise.all(byService(jobs).map((group) => applyGroup(host, group)));
+  const staged: Job[] = [];
+  const failures: Promise<void>[] = [];
+  for (const push of pushes) {
+    const [job, members] = begin(host, push) ?? [];
+    if (!job || !members) continue;
+    try {
+      jot(host.config.state_dir, push.target, job.plan);
+      for (const [index, { target, bytes }] of members.entries()) {
+        stage(job.plan.files[index] as PlannedFile, bytes, wantedAccess(target));
+      }
+      staged.push(job);
+    } catch (error) {
+      failures.push(finish(host, job, { outcome: "error", reason: reasonOf(error) }));
+    }
+  }
+  return Promise.all([...failures, ...byService(staged).map((group) => applyGroup(host, group))]);
 }
 
 export function refuse(host: Host, push: Push, error: unknown): void {
-  report(host, { ...push, id: randomUUID() }, { outcome: "refused", reason: reasonOf(error) });
+  const result = resultOf({ ...push, id: randomUUID() }, { outcome: "refused", reason: reasonOf(error) });
+  tryTo(host, () => jot(host.config.state_dir, push.target, { step: "done", result }));
+  report(host, result);
 }
 
-function begin(host: Host, push: Push): Job | undefined {
-  const { config, identity } = host;
-  let members: Member[];
-  let job: Job;
+function begin(host: Host, push: Push): [Job, Member[]] | undefined {
   try {
-    members = membersOf(push, config.units.get(push.target));
-    const change = verifyPush(push, members, identity, config.state_dir, host.now());
+    const members = membersOf(push, host.config.units.get(push.target));
+    const change = verifyPush(push, members, host.identity, host.config.state_dir, host.now());
     const contents = members.flatMap(({ old, bytes }) => (old ? [old, bytes] : [bytes]));
-    job = { plan: planOf(change, members, push.request_id), contents };
+    const job = { plan: planOf(change, members, push.request_id), contents };
+    host.jobs.set(push.target, job);
+    return [job, members];
   } catch (error) {
     refuse(host, push, error);
-    return undefined;
-  }
-  host.jobs.set(push.target, job);
-  try {
-    record(config.state_dir, push.target, job.plan);
-    for (const [index, { target, bytes }] of members.entries()) {
-      stage(job.plan.files[index] as PlannedFile, bytes, wantedAccess(target));
-    }
-    return job;
-  } catch (error) {
-    finish(host, job, { outcome: "error", reason: reasonOf(error) });
     return undefined;
   }
 }
@@ -73,12 +77,14 @@ async function applyGroup(host: Host, group: readonly Job[]): Promise<void> {
   const valid = new Set<Job>();
   const validating = new Set<Promise<void>>();
   for (const job of group) {
-    const validated = runForAll(host, "validate", [job], (plan) => plan.validate_staged, runHook).then((failed) => {
-      validating.delete(validated);
-      const reason = failed.get(job);
-      if (reason) finish(host, job, { outcome: "invalid", reason });
-      else valid.add(job);
-    });
+    const validated = runForAll(host, "validate", [job], (plan) => plan.validate_staged, runHook).then(
+      async (failed) => {
+        const reason = failed.get(job);
+        if (reason) await finish(host, job, { outcome: "invalid", reason });
+        else valid.add(job);
+        validating.delete(validated);
+      },
+    );
     validating.add(validated);
   }
   while (validating.size > 0 || valid.size > 0) {

@@ -1,34 +1,42 @@
 import { reasonOf } from "./disk.ts";
 import { checkHealth, runHook } from "./hook.ts";
-import { APPLIED, clip, finish, type Host, type Job, runForAll, tryTo } from "./job.ts";
+import { APPLIED, clip, finish, type Host, type Job, runForAll, tryToRecord } from "./job.ts";
 import { type Failure, record } from "./journal.ts";
 import { spend } from "./spent.ts";
 import { backUp, checkUnchanged, restore, swap } from "./swap.ts";
 
-/** Swaps validated units in one by one, then reloads and checks them together. */
+/** Swaps validated units in, then reloads and checks them together. */
 export async function commit(host: Host, jobs: readonly Job[]): Promise<void> {
-  const written: Job[] = [];
-  for (const job of jobs) if (write(host, job) && (await accept(host, job))) written.push(job);
-  await activate(host, written);
+  const written = new Set<Job>();
+  const swapIn = async (job: Job): Promise<void> => {
+    if ((await write(host, job)) && (await accept(host, job))) written.add(job);
+  };
+  // One that is validated in place goes alone, or its verdict would be on another's bytes too.
+  const alone = jobs.filter(({ plan }) => plan.validate_in_place.length > 0);
+  await Promise.all(jobs.filter((job) => !alone.includes(job)).map(swapIn));
+  for (const job of alone) await swapIn(job);
+  await activate(
+    host,
+    jobs.filter((job) => written.has(job)),
+  );
 }
 
-function write(host: Host, job: Job): boolean {
+async function write(host: Host, job: Job): Promise<boolean> {
   const { target, files } = job.plan;
   let outcome: Failure["outcome"] = "error";
   try {
-    backUp(files);
-    record(host.config.state_dir, target, { step: "write" });
+    await Promise.all([backUp(files), record(host.config.state_dir, target, { step: "write" })]);
     outcome = "refused";
     for (const file of files) checkUnchanged(file);
   } catch (error) {
-    finish(host, job, { outcome, reason: reasonOf(error) });
+    await finish(host, job, { outcome, reason: reasonOf(error) });
     return false;
   }
   try {
-    swap(files);
+    await swap(files);
     return true;
   } catch (error) {
-    abandon(host, job, { outcome: "error", reason: reasonOf(error) });
+    await abandon(host, job, { outcome: "error", reason: reasonOf(error) });
     return false;
   }
 }
@@ -37,19 +45,18 @@ function write(host: Host, job: Job): boolean {
 export async function accept(host: Host, job: Job): Promise<boolean> {
   const invalid = (await runForAll(host, "validate", [job], (plan) => plan.validate_in_place, runHook)).get(job);
   try {
-    if (invalid) abandon(host, job, { outcome: "invalid_in_place", reason: invalid });
-    else spend(host.config.state_dir, job.plan.spends, host.now());
+    if (invalid) await abandon(host, job, { outcome: "invalid_in_place", reason: invalid });
+    else await spend(host.config.state_dir, job.plan.spends, host.now());
     return !invalid;
   } catch (error) {
-    abandon(host, job, { outcome: "error", reason: reasonOf(error) });
+    await abandon(host, job, { outcome: "error", reason: reasonOf(error) });
     return false;
   }
 }
 
 export async function activate(host: Host, jobs: readonly Job[]): Promise<void> {
-  for (const { plan } of jobs) {
-    if (plan.reload.length > 0) tryTo(host, () => record(host.config.state_dir, plan.target, { step: "reload" }));
-  }
+  const reloading = jobs.filter(({ plan }) => plan.reload.length > 0);
+  await Promise.all(reloading.map((job) => tryToRecord(host, job, { step: "reload" })));
   let live = jobs;
   while (live.length > 0) {
     let failed = await runForAll(host, "reload", live, (plan) => plan.reload, runHook);
@@ -59,7 +66,7 @@ export async function activate(host: Host, jobs: readonly Job[]): Promise<void> 
     await rollBack(host, failed);
     live = live.filter((job) => !failed.has(job));
   }
-  for (const job of live) finish(host, job, APPLIED);
+  await Promise.all(live.map((job) => finish(host, job, APPLIED)));
 }
 
 /** Unlike reloads, health checks run side by side. */
@@ -78,36 +85,38 @@ async function checkAll(host: Host, jobs: readonly Job[]): Promise<Map<Job, stri
 }
 
 /** Undoes a write that no service has been told of. */
-export function abandon(host: Host, job: Job, failure: Failure): void {
-  const trouble = putBack(host, job, failure);
-  finish(host, job, { ...failure, reason: [...trouble, failure.reason].join("; ") });
+export async function abandon(host: Host, job: Job, failure: Failure): Promise<void> {
+  const trouble = await putBack(host, job, failure);
+  await finish(host, job, { ...failure, reason: [...trouble, failure.reason].join("; ") });
 }
 
 /** Undoes writes that a service may have read: restores the files, reloads again, and says if that did not help. */
 export async function rollBack(host: Host, reasons: ReadonlyMap<Job, string>): Promise<void> {
   const outcome = "rolled_back";
-  const troubles = new Map([...reasons].map(([job, reason]) => [job, putBack(host, job, { outcome, reason })]));
+  const troubles = await Promise.all([...reasons].map(([job, reason]) => putBack(host, job, { outcome, reason })));
   const jobs = [...reasons.keys()];
   const down = await runForAll(host, "reload", jobs, (plan) => plan.reload, runHook);
   const reloaded = jobs.filter((job) => !down.has(job));
   const sick = await checkAll(host, reloaded);
-  for (const [job, trouble] of troubles) {
+  const endings = jobs.map((job, index) => {
     const after = down.get(job) ?? sick.get(job);
-    const reason = [...trouble, reasons.get(job), ...(after ? [`after the rollback, ${after}`] : [])].join("; ");
-    finish(host, job, { outcome, reason });
-  }
+    const parts = [...(troubles[index] ?? []), reasons.get(job), ...(after ? [`after the rollback, ${after}`] : [])];
+    return finish(host, job, { outcome, reason: parts.join("; ") });
+  });
+  await Promise.all(endings);
 }
 
-/** Returns what could not be restored, in words. */
-function putBack(host: Host, { plan }: Job, { outcome, reason }: Failure): string[] {
-  tryTo(host, () => record(host.config.state_dir, plan.target, { step: "undo", outcome, reason: clip(reason) }));
-  return plan.files.flatMap((file) => {
+/** Resolves with what could not be restored, in words. A bundle's files all go back in one turn of the event loop. */
+async function putBack(host: Host, job: Job, { outcome, reason }: Failure): Promise<string[]> {
+  await tryToRecord(host, job, { step: "undo", outcome, reason: clip(reason) });
+  const troubles = job.plan.files.map(async (file) => {
     const copy =
       file.base_sha256 === null || file.base_sha256 === file.sha256 ? "" : ` (the old file is ${file.backup})`;
     try {
-      return restore(file) ? [] : [`${file.path} was edited meanwhile, and is left as it is${copy}`];
+      return (await restore(file)) ? [] : [`${file.path} was edited meanwhile, and is left as it is${copy}`];
     } catch (error) {
       return [reasonOf(error) + copy];
     }
   });
+  return (await Promise.all(troubles)).flat();
 }

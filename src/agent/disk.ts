@@ -1,9 +1,9 @@
-import { closeSync, fsyncSync, openSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { closeSync, fsync, fsyncSync, openSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
-import { getSystemErrorMap } from "node:util";
+import { getSystemErrorMap, promisify } from "node:util";
 import { asEnvvError, EnvvError } from "../core/errors.ts";
 
-// The agent's file work is synchronous: it is short, and nothing of ours can come between a check and a swap.
+// File work is synchronous, so that nothing of ours comes between a check and a swap. Only `flush` waits for the disk.
 
 export function withFile<Result>(path: string, flags: string | number, work: (fd: number) => Result): Result {
   const fd = openSync(path, flags, 0o600);
@@ -14,9 +14,24 @@ export function withFile<Result>(path: string, flags: string | number, work: (fd
   }
 }
 
-/** Makes the names of these files durable. */
-export function syncFolders(paths: readonly string[]): void {
-  for (const folder of new Set(paths.map(dirname))) withFile(folder, "r", fsyncSync);
+/** The flushes that have been asked for and have not begun, by path. */
+const flushes = new Map<string, Promise<void>>();
+
+/** Makes files, or the names in folders, durable, side by side. Applies that ask for the same one share its fsync. */
+export async function flush(action: string, paths: readonly string[]): Promise<void> {
+  for (const path of paths) if (!flushes.has(path)) flushes.set(path, flushSoon(path));
+  try {
+    await Promise.all(paths.map((path) => flushes.get(path)));
+  } catch (error) {
+    throw inWords(action, error);
+  }
+}
+
+async function flushSoon(path: string): Promise<void> {
+  await new Promise(setImmediate);
+  flushes.delete(path);
+  const fd = openSync(path, "r");
+  await promisify(fsync)(fd).finally(() => closeSync(fd));
 }
 
 /** For the state folder, whose lock makes a fixed temporary name safe. */
@@ -32,23 +47,27 @@ export function replaceFile(path: string, text: string): void {
     rmSync(temporary, { force: true });
     throw error;
   }
-  syncFolders([path]);
+  withFile(dirname(path), "r", fsyncSync);
 }
 
 export function codeOf(error: unknown): string | undefined {
   return (error as NodeJS.ErrnoException).code;
 }
 
-/** Runs `work`, and puts a system error into words: `can't write /etc/app.env: no space left on device`. */
 export function attempt<Result>(action: string, work: () => Result, hint?: string): Result {
   try {
     return work();
   } catch (error) {
-    if (error instanceof EnvvError) throw error;
-    const cause = getSystemErrorMap().get((error as NodeJS.ErrnoException).errno ?? 0)?.[1];
-    const code = codeOf(error) === "ENOENT" ? "not_found" : "failed";
-    throw new EnvvError(code, `can't ${action}: ${cause ?? asEnvvError(error).message}`, hint);
+    throw inWords(action, error, hint);
   }
+}
+
+/** As in `can't write /etc/app.env: no space left on device`. */
+function inWords(action: string, error: unknown, hint?: string): EnvvError {
+  if (error instanceof EnvvError) return error;
+  const cause = getSystemErrorMap().get((error as NodeJS.ErrnoException).errno ?? 0)?.[1];
+  const code = codeOf(error) === "ENOENT" ? "not_found" : "failed";
+  return new EnvvError(code, `can't ${action}: ${cause ?? asEnvvError(error).message}`, hint);
 }
 
 /** An error as one line, for a log or the hub. */

@@ -5,7 +5,7 @@ import type { Config } from "./config.ts";
 import { reasonOf } from "./disk.ts";
 import type { HookFailure } from "./hook.ts";
 import { destinationOf, readHostFile } from "./host-file.ts";
-import { type Failure, type Hook, type Plan, record } from "./journal.ts";
+import { type Failure, type Hook, type Plan, record, type Step } from "./journal.ts";
 import type { Identity } from "./state.ts";
 import { cleanUp } from "./swap.ts";
 
@@ -31,33 +31,43 @@ export interface Job {
 
 export const APPLIED: Failure = { outcome: "applied", reason: null };
 
-/** For a step whose failure must not stop the rest, as when the disk is full. */
-export function tryTo(host: Host, work: () => void): void {
+/** For a step whose failure must not stop the rest, as when the disk is full. The work starts at once. */
+export async function tryTo(host: Host, work: () => unknown): Promise<void> {
   try {
-    work();
+    await work();
   } catch (error) {
     host.log(reasonOf(error));
   }
+}
+
+export function tryToRecord(host: Host, { plan }: Job, step: Step): Promise<void> {
+  return tryTo(host, () => record(host.config.state_dir, plan.target, step));
 }
 
 export function clip(reason: string | null): string | null {
   return reason?.slice(0, MAX_REASON_CHARS).toWellFormed() ?? null;
 }
 
-export function report(host: Host, push: Omit<ApplyResult, keyof Failure>, { outcome, reason }: Failure): void {
+export function resultOf(push: Omit<ApplyResult, keyof Failure>, { outcome, reason }: Failure): ApplyResult {
   const { id, target, sha256, request_id } = push;
-  const result = { id, target, sha256, request_id, outcome, reason: clip(reason) };
-  tryTo(host, () => record(host.config.state_dir, target, { step: "done", result }));
+  return { id, target, sha256, request_id, outcome, reason: clip(reason) };
+}
+
+export function report(host: Host, result: ApplyResult): void {
+  const { target, outcome, reason } = result;
   host.results.set(target, result);
-  host.log(`${target}: ${outcome.replaceAll("_", " ")}${result.reason ? `: ${result.reason}` : ""}`);
+  host.log(`${target}: ${outcome.replaceAll("_", " ")}${reason ? `: ${reason}` : ""}`);
   host.wake();
 }
 
-/** The backups go last: until the result is on disk, a restart may need them. */
-export function finish(host: Host, { plan }: Job, ending: Failure): void {
-  report(host, plan, ending);
-  tryTo(host, () => cleanUp(plan.files, ending.reason));
+/** Until the result is on disk, a restart may need the backups. */
+export async function finish(host: Host, job: Job, ending: Failure): Promise<void> {
+  const { plan } = job;
+  const result = resultOf(plan, ending);
+  await tryToRecord(host, job, { step: "done", result });
+  await tryTo(host, () => cleanUp(plan.files, ending.reason));
   host.jobs.delete(plan.target);
+  report(host, result);
 }
 
 /** A hook may quote any file that envv writes on this host, not only its own. */

@@ -1,10 +1,10 @@
-import { fdatasyncSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
 import * as v from "valibot";
 import { ApplyResult } from "../core/api/beat.ts";
 import { EnvvError } from "../core/errors.ts";
 import { parseJson } from "../core/parse.ts";
-import { attempt, syncFolders, withFile } from "./disk.ts";
+import { attempt, flush } from "./disk.ts";
 import { SpendSchema } from "./spent.ts";
 import { FORMAT, Format } from "./state.ts";
 
@@ -59,17 +59,19 @@ const Line = v.intersect([v.object({ format: Format }), Step]);
 
 const pathOf = (stateDir: string, unit: string): string => join(stateDir, "journal", `${unit}.jsonl`);
 
-/** A plan need not outlast a power cut by itself: nothing live changes before `write`, which syncs both. */
-export function record(stateDir: string, unit: string, step: Step): void {
+/** For a step that need not outlast a power cut, since nothing live has changed yet. */
+export function jot(stateDir: string, unit: string, step: Step): void {
   const path = pathOf(stateDir, unit);
-  attempt(`write the journal ${path}`, () => {
-    withFile(path, step.step === "plan" ? "w" : "a", (fd) => {
-      // The break comes first, so that a line cut short by a crash or a full disk does not spoil the next.
-      writeFileSync(fd, `\n${JSON.stringify({ format: FORMAT, ...step })}`);
-      if (step.step !== "plan") fdatasyncSync(fd);
-    });
-    if (step.step === "write") syncFolders([path]);
-  });
+  // The break comes first, so that a line cut short by a crash or a full disk does not spoil the next.
+  const line = `\n${JSON.stringify({ format: FORMAT, ...step })}`;
+  const flag = step.step === "plan" ? "w" : "a";
+  attempt(`write the journal ${path}`, () => writeFileSync(path, line, { flag, mode: 0o600 }));
+}
+
+export async function record(stateDir: string, unit: string, step: Step): Promise<void> {
+  const path = pathOf(stateDir, unit);
+  jot(stateDir, unit, step);
+  await flush(`write the journal ${path}`, step.step === "write" ? [path, dirname(path)] : [path]);
 }
 
 export function forget(stateDir: string, unit: string): void {

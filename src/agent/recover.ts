@@ -1,7 +1,7 @@
 import { byService, inTurn } from "./apply.ts";
 import { abandon, accept, activate, rollBack } from "./commit.ts";
-import { contentsOf, type Host, type Job, tryTo } from "./job.ts";
-import { forget, record, type Step } from "./journal.ts";
+import { contentsOf, type Host, type Job, tryTo, tryToRecord } from "./job.ts";
+import { forget, type Step } from "./journal.ts";
 import { spend } from "./spent.ts";
 import { cleanUp, isUntouched, versionOf } from "./swap.ts";
 
@@ -31,7 +31,6 @@ function reopen(host: Host, unit: string, steps: readonly Step[]): Job | undefin
     tryTo(host, () => forget(state_dir, unit));
   } else {
     host.log(`${unit}: recovering an apply that was cut short`);
-    tryTo(host, () => record(state_dir, unit, { step: "recover" }));
     const contents = contentsOf(files.flatMap(({ destination, staged, backup }) => [destination, staged, backup]));
     host.jobs.set(unit, { plan, contents });
   }
@@ -42,15 +41,16 @@ async function resume(host: Host, jobs: readonly Job[], journals: ReadonlyMap<st
   const whole: Job[] = [];
   const broken = new Map<Job, string>();
   for (const job of jobs) {
+    await tryToRecord(host, job, { step: "recover" });
     const steps = journals.get(job.plan.target) ?? [];
     const start = steps.filter(({ step }) => step === "recover").length + 1;
     const undo = steps.find((step) => step.step === "undo");
-    if (undo && undo.outcome !== "rolled_back") abandon(host, job, undo);
+    if (undo && undo.outcome !== "rolled_back") await abandon(host, job, undo);
     else if (!undo && start === 1 && job.plan.files.every((file) => versionOf(file) === "new")) whole.push(job);
     else {
-      tryTo(host, () => spend(host.config.state_dir, job.plan.spends, host.now()));
+      await tryTo(host, () => spend(host.config.state_dir, job.plan.spends, host.now()));
       const reason = `${INTERRUPTED} again and again, so the service was not reloaded`;
-      if (start >= LAST_START) abandon(host, job, { outcome: "rolled_back", reason });
+      if (start >= LAST_START) await abandon(host, job, { outcome: "rolled_back", reason });
       else broken.set(job, undo?.reason ?? INTERRUPTED);
     }
   }

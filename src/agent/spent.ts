@@ -1,11 +1,11 @@
-import { fdatasyncSync, ftruncateSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { ftruncateSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import * as v from "valibot";
 import type { Spend } from "../core/approval.ts";
 import { EnvvError } from "../core/errors.ts";
 import { APPROVAL_LIFE_MS, DAY, REQUEST_LIFE_MS } from "../core/limits.ts";
 import { parseJson } from "../core/parse.ts";
-import { attempt, reasonOf, replaceFile, withFile } from "./disk.ts";
+import { attempt, flush, reasonOf, replaceFile, withFile } from "./disk.ts";
 import { ENROLL_HINT, FORMAT, Format } from "./state.ts";
 
 // The file is a header line and then a line for each spent id. A line that a crash cut short is still in the journal.
@@ -77,7 +77,7 @@ export function checkNotForgotten({ lostAt }: Ledger, spends: readonly Spend[]):
   throw new EnvvError("denied", message, "withdraw it, and approve a new request");
 }
 
-export function spend(stateDir: string, spends: readonly Spend[], now: number): void {
+export async function spend(stateDir: string, spends: readonly Spend[], now: number): Promise<void> {
   if (spends.length === 0) return;
   const path = pathOf(stateDir);
   const ledger = readSpent(stateDir);
@@ -88,10 +88,10 @@ export function spend(stateDir: string, spends: readonly Spend[], now: number): 
     withFile(path, "a", (fd) => {
       ftruncateSync(fd, ledger.length);
       writeFileSync(fd, lines);
-      fdatasyncSync(fd);
     });
     for (const spent of spends) ledger.spends.set(spent.id, spent);
     ledger.length += Buffer.byteLength(lines);
     ledger.stamp = stampOf(path);
   });
+  await flush(`write ${path}`, [path]);
 }

@@ -2,7 +2,7 @@ import * as fs from "node:fs";
 import { dirname } from "node:path";
 import { EnvvError } from "../core/errors.ts";
 import { type Access, inheritAccess, setAccess } from "./access.ts";
-import { attempt, codeOf, syncFolders, withFile } from "./disk.ts";
+import { attempt, codeOf, flush, withFile } from "./disk.ts";
 import { destinationOf, hashOf, readHostFile } from "./host-file.ts";
 import type { PlannedFile } from "./journal.ts";
 
@@ -20,24 +20,32 @@ function create(path: string, bytes: Buffer, like: string | null, access: Access
   withFile(path, "wx", (fd) => {
     inheritAccess(fd, like, access);
     fs.writeFileSync(fd, bytes);
-    fs.fsyncSync(fd);
   });
 }
 
-/** A hard link keeps the old file exactly, and putting it back needs no free space. A mounted file has to be copied. */
-export function backUp(files: readonly PlannedFile[]): void {
-  const replaced = files.filter((file) => isChanged(file) && file.base_sha256 !== null);
-  for (const { path, destination, backup } of replaced) {
-    attempt(`keep a copy of ${path}`, () => {
-      try {
-        fs.linkSync(destination, backup);
-      } catch {
-        const bytes = readHostFile(destination);
-        if (bytes) create(backup, bytes, destination, {});
-      }
-    });
-  }
-  attempt("keep a copy of the old files", () => syncFolders(replaced.map(({ backup }) => backup)));
+/** Resolves once both versions of each file are durable beside it. */
+export async function backUp(files: readonly PlannedFile[]): Promise<void> {
+  const changed = files.filter(isChanged);
+  const made = changed.flatMap((file) => (file.base_sha256 === null ? [] : keepOld(file)));
+  await flush("write the new files", [...changed.map(({ staged }) => staged), ...made]);
+}
+
+/**
+ * A hard link keeps the old file exactly, and putting it back needs no free space; a mounted file has to be copied.
+ * Returns what to flush.
+ */
+function keepOld({ path, destination, backup }: PlannedFile): string[] {
+  return attempt(`keep a copy of ${path}`, () => {
+    try {
+      fs.linkSync(destination, backup);
+      return [dirname(backup)];
+    } catch {
+      const bytes = readHostFile(destination);
+      if (!bytes) return [];
+      create(backup, bytes, destination, {});
+      return [backup, dirname(backup)];
+    }
+  });
 }
 
 export type Version = "new" | "old" | "other";
@@ -66,10 +74,13 @@ export function checkUnchanged(file: PlannedFile): void {
   }
 }
 
-export function swap(files: readonly PlannedFile[]): void {
+export async function swap(files: readonly PlannedFile[]): Promise<void> {
   const changed = files.filter(isChanged);
   for (const file of changed) attempt(`write ${file.path}`, () => move(file.staged, file.destination));
-  attempt("sync the new files", () => syncFolders(changed.map(({ destination }) => destination)));
+  await flush(
+    "write the new files",
+    changed.map(({ destination }) => dirname(destination)),
+  );
 }
 
 /** A mounted file can't be renamed over, so it is written in place; `from` then stays until the apply ends. */
@@ -90,15 +101,15 @@ function move(from: string, to: string): void {
   }
 }
 
-/** Puts the old bytes back, but not over bytes that someone else has written since. Returns whether it did. */
-export function restore(file: PlannedFile): boolean {
+/** Puts the old bytes back, but not over bytes that someone else has written since. Resolves with whether it did. */
+export async function restore(file: PlannedFile): Promise<boolean> {
   if (isUntouched(file)) return true;
   if (!isChanged(file) || (versionOf(file) === "other" && !isTorn(file))) return false;
-  attempt(`restore ${file.path}`, () => {
-    if (file.base_sha256 === null) fs.unlinkSync(file.destination);
-    else move(file.backup, file.destination);
-    syncFolders([file.destination]);
-  });
+  const action = `restore ${file.path}`;
+  attempt(action, () =>
+    file.base_sha256 === null ? fs.unlinkSync(file.destination) : move(file.backup, file.destination),
+  );
+  await flush(action, [dirname(file.destination)]);
   return true;
 }
 

@@ -66,6 +66,7 @@ export function register(node: Command): void {
 async function run({ config, once, wait }: HostOptions): Promise<void> {
   if (wait !== undefined && !once) throw new EnvvError("usage", "--wait goes with --once");
   const signal = stopSignal();
+  if (!once) (await import("../../agent/small-heap.ts")).keepHeapSmall();
   const { runAgent } = await import("../../agent/run.ts");
   const units = await runAgent({ configPath: config, once, waitMs: wait, signal, log: note, hangups: process });
   if (!once) return;
