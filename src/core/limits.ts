@@ -78,6 +78,8 @@ export const MAX_DIFF_LINES = 250_000;
 
 /** A passphrase, a join token or a webhook's URL. */
 export const MAX_LINE_BYTES = 4 * KiB;
+/** More rows than this only scroll past. */
+export const TERMINAL_LIST_ROWS = 1000;
 /** A shell is frozen while it waits for names from the hub. */
 export const COMPLETION_WAIT_MS = SECOND;
 

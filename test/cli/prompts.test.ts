@@ -1,7 +1,7 @@
 import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, describe, expect, it } from "vitest";
-import { startHub } from "../support/hub.ts";
+import { PASSPHRASE, startHub } from "../support/hub.ts";
 import { lacks } from "../support/programs.ts";
 import { inTerminal } from "../support/tmux.ts";
 import { addHost, addProject, openOn } from "./hosts.ts";
@@ -73,6 +73,19 @@ describe.skipIf(lacks("tmux")).concurrent("in a terminal", () => {
     await terminal.keys("y", "Enter");
     expect(await terminal.sees("[exit 6]")).toContain("superseded");
     expect((await openOn(hub, "moved")).state).toBe("pending");
+  });
+
+  it("the daemon takes its passphrase at a prompt, and Ctrl-C then stops it cleanly", async (context) => {
+    const other = await startHub();
+    context.onTestFinished(() => other.stop());
+    await other.halt();
+    const terminal = await open("trap : INT; envv daemon --listen 127.0.0.1:0", context, other.home);
+    await terminal.sees("Enter to start locked");
+    await terminal.keys(PASSPHRASE, "Enter");
+    expect(await terminal.sees("listening on")).not.toContain(PASSPHRASE);
+    expect(await other.owner.call("status", {})).toMatchObject({ locked: false });
+    await terminal.keys("C-c");
+    await terminal.sees("[exit 0]");
   });
 
   it("init makes no vault from two passphrases that differ", async (context) => {

@@ -144,7 +144,7 @@ describe.concurrent("people", () => {
     expect((await ci("whoami")).code).toBe(5);
   });
 
-  it("a login is private, and displaces neither a vault's owner nor an earlier key", async () => {
+  it("a login is private, and never shares a home with a vault or replaces a key unasked", async () => {
     const token = (await envv.ok("user invite dee --role approver --namespace shop")).trim();
     expect((await envv(`login ${token}`)).code).toBe(6);
     const dee = envvIn(join(hub.dir, "dee"));
@@ -155,6 +155,7 @@ describe.concurrent("people", () => {
     expect((await dee(`login ${token}`)).code).toBe(2);
     expect((await dee(`login ${token} --yes`)).code).toBe(5);
     expect(readFileSync(path, "utf8")).toBe(kept);
+    expect((await dee("init")).code).toBe(6);
     await dee.ok("logout --yes");
     expect((await dee("whoami")).code).toBe(7);
   });

@@ -58,6 +58,8 @@ describe.concurrent("secrets", () => {
       expect(shown).not.toContain("hidden-value");
     }
     expect(await envv.ok("secret get show PORT")).toBe("80");
+    const cut = await envv("secret ls show --limit 1");
+    expect([cut.stdout.includes("PORT"), cut.stderr]).toEqual([false, expect.stringContaining("1 more")]);
     expect(await envv.json("project ls")).toContainEqual({ name: "show", secrets: 2, files: 0 });
   });
 

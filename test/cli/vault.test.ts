@@ -68,6 +68,7 @@ it.concurrent("a backup restores to a paused hub in a new home, which its nodes 
   await old.ok(`backup ${path}`);
   expect(statSync(path).mode & 0o777).toBe(0o600);
   expect((await old(`backup ${path}`)).code).toBe(2);
+  expect((await old(`backup ${hub.dir} --yes`)).code).toBe(10);
   await hub.setSecrets("web", { TOKEN: "newer-than-the-backup" });
   await host.beat();
   await hub.halt();

@@ -1,8 +1,8 @@
-import { existsSync } from "node:fs";
+import { existsSync, realpathSync, statSync } from "node:fs";
 import { open, rename, rm } from "node:fs/promises";
 import { dirname } from "node:path";
 import type { Command } from "commander";
-import { homeFolder, openClient } from "../../client/session.ts";
+import { openClient } from "../../client/session.ts";
 import { EnvvError } from "../../core/errors.ts";
 import { command } from "../command.ts";
 import { plural, timestamp } from "../format.ts";
@@ -14,6 +14,7 @@ import { withProgress } from "../progress.ts";
 import { confirm } from "../prompt.ts";
 import { stopSignal } from "../signals.ts";
 import { table } from "../table.ts";
+import { vacantHome } from "../vacant-home.ts";
 
 export function register(parent: Command): void {
   command(
@@ -30,8 +31,12 @@ export function register(parent: Command): void {
         await verify(path);
         return print({ path, verified: true }, [`${path} is whole`]);
       }
-      if (existsSync(path)) await confirm(`${path} exists. Replace it?`, yes);
-      const bytes = await backUp(path);
+      const exists = existsSync(path);
+      if (exists && !statSync(path).isFile()) {
+        throw new EnvvError("invalid", `${path} is a folder or a device`, "name the file to write");
+      }
+      if (exists) await confirm(`${path} exists. Replace it?`, yes);
+      const bytes = await backUp(exists ? realpathSync(path) : path);
       print({ path, bytes, verified: true }, [`wrote and verified ${path} (${plural(bytes, "byte")})`]);
     });
 
@@ -85,7 +90,7 @@ async function download(path: string, stop: AbortSignal): Promise<number> {
 }
 
 async function restore(path: string): Promise<void> {
-  const home = homeFolder();
+  const home = await vacantHome();
   const { restoreVault } = await import("../../daemon/restore.ts");
   const passphrase = await readPassphrase("The backup's passphrase");
   const restored = await withProgress("restoring", (update) => restoreVault(home, path, passphrase, update));

@@ -10,6 +10,7 @@ import { pendingPushLines } from "../pending-pushes.ts";
 import { canAsk, confirm, showContext } from "../prompt.ts";
 import { stopSignal, untilAborted } from "../signals.ts";
 import { fields } from "../table.ts";
+import { vacantHome } from "../vacant-home.ts";
 
 export function register(parent: Command): void {
   command(
@@ -19,8 +20,7 @@ export function register(parent: Command): void {
     "envv init",
     "ENVV_PASSPHRASE_FILE=/etc/envv/passphrase envv init",
   ).action(async () => {
-    const home = homeFolder();
-    (await import("../../daemon/store/create.ts")).checkVacant(home);
+    const home = await vacantHome();
     const { initVault } = await import("../../daemon/init.ts");
     await initVault(home, await readNewPassphrase(process.env.ENVV_PASSPHRASE_FILE));
     print({ home }, [`made a vault in ${home}`]);

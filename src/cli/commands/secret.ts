@@ -3,14 +3,16 @@ import { type Command, Option } from "commander";
 import { openClient } from "../../client/session.ts";
 import type { SecretView } from "../../core/api/vault.ts";
 import { EnvvError } from "../../core/errors.ts";
-import { MAX_IMPORT_BYTES, MAX_SECRET_BYTES } from "../../core/limits.ts";
+import { MAX_IMPORT_BYTES, MAX_SECRET_BYTES, TERMINAL_LIST_ROWS } from "../../core/limits.ts";
+import { ValueName } from "../../core/names.ts";
+import { parse } from "../../core/parse.ts";
 import { hasStrayBlanks, meantValue } from "../../core/secret-value.ts";
 import { parseCount, splitPair } from "../arguments.ts";
 import { command } from "../command.ts";
 import { reportEffect } from "../effect.ts";
 import { ago } from "../format.ts";
 import { readInput } from "../input.ts";
-import { hint, print, printBytes, styled, type Text, warn } from "../output.ts";
+import { hint, isJson, note, print, printBytes, styled, type Text, warn } from "../output.ts";
 import { acrossProjects } from "../projects.ts";
 
 // `get` and `set` are run in loops by scripts, so what they rarely need is loaded on demand.
@@ -50,7 +52,19 @@ export function register(parent: Command): void {
     .option("--reveal", "Print the value's exact bytes (audited)")
     .action(get);
 
-  command(secret, "ls [project] [filter]", "List secrets, with their fingerprints", "envv secret ls web").action(list);
+  command(
+    secret,
+    "ls [project] [filter]",
+    "List secrets, with their fingerprints",
+    "envv secret ls web",
+    "envv secret ls web DB_",
+  )
+    .option(
+      "--limit <n>",
+      `How many of each project (default: ${TERMINAL_LIST_ROWS} on a terminal, else all)`,
+      parseCount,
+    )
+    .action(list);
 
   command(secret, "rm <project> <name>", "Delete a secret that nothing uses", "envv secret rm web OLD_TOKEN")
     .option("--force", "Even if it is in use; the files that need it then stay as they are")
@@ -116,6 +130,9 @@ async function set(project: string, name: string | undefined, options: SetOption
   if (new Set(sources.map(([name]) => name)).size < sources.length)
     throw new EnvvError("usage", "a name is given twice");
 
+  // Before the prompt, so that nobody types a value in vain.
+  for (const [name] of sources) parse(ValueName, name, "secret name");
+
   const entries = [];
   for (const [name, path] of sources) {
     const given = await readValue(name, path);
@@ -163,9 +180,13 @@ function fingerprintOf({ plain, fingerprint }: SecretView): string {
   return plain ? "(plain)" : (fingerprint ?? "(secret)");
 }
 
-async function list(only: string | undefined, filter: string | undefined): Promise<void> {
+async function list(only: string | undefined, filter: string | undefined, options: { limit?: number }): Promise<void> {
+  const limit = options.limit ?? (process.stdout.isTTY && !isJson() ? TERMINAL_LIST_ROWS : undefined);
+  let unlisted = 0;
   const secrets = await acrossProjects(only, async (client, project) => {
-    return (await client.call("secret/ls", { project, filter })).items;
+    const { items, total } = await client.call("secret/ls", { project, filter, limit });
+    unlisted += total - items.length;
+    return items;
   });
   (await tables()).printList(
     secrets,
@@ -178,6 +199,7 @@ async function list(only: string | undefined, filter: string | undefined): Promi
     },
     filter ? `no secret matches ${filter}` : `no secrets yet; set one with: envv secret set ${only ?? "PROJECT"} NAME`,
   );
+  if (unlisted > 0) note(`${unlisted} more are not listed; give a filter, or a higher --limit`);
 }
 
 async function generate(
