@@ -36,14 +36,21 @@ describe.concurrent("the demo", () => {
     expect(readdirSync(dir)).toEqual([]);
   });
 
-  it.skipIf(lacks("tmux"))("opens the console in a terminal, and is gone when that is quit or hung up on", async (context) => {
- for (const ending of ["quit", "hang up"]) {
-    const [dir, TMPDIR] = [scratch(context), scratch(context)];
-    const terminal = await inTerminal("envv demo", { dir, env: { TMPDIR }, onTestFinished: context.onTestFinished });
-    await terminal.sees("worker-1");
-    if (ending === "quit") await terminal.keys("q").then(() => terminal.sees("[exit 0]"));
-    else await terminal.tmux("respawn-pane", "-k", "cat");
-    await vi.waitFor(() => expect(readdirSync(TMPDIR)).toEqual([]), 30_000);
- }
-  });
+  it.skipIf(lacks("tmux"))(
+    "opens the console in a terminal, and is gone when that is quit or hung up on",
+    async (context) => {
+      for (const ending of ["quit", "hang up"]) {
+        const [dir, TMPDIR] = [scratch(context), scratch(context)];
+        const terminal = await inTerminal("envv demo", {
+          dir,
+          env: { TMPDIR },
+          onTestFinished: context.onTestFinished,
+        });
+        await terminal.sees("worker-1");
+        if (ending === "quit") await terminal.keys("q").then(() => terminal.sees("[exit 0]"));
+        else await terminal.tmux("respawn-pane", "-k", "cat");
+        await vi.waitFor(() => expect(readdirSync(TMPDIR)).toEqual([]), 30_000);
+      }
+    },
+  );
 });
