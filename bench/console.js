@@ -179,7 +179,7 @@ const steps = [
   ["A filter", "/ _4242", "SECRET_42424"],
   ["History", "Enter 4", "setting_0"],
   ["Audit", "5", "secret.reveal"],
-  ["The first audit row", "G", "node.token"],
+  ["The first audit row", "G", "vault.init"],
 ];
 const times = steps.map(() => []);
 for (let run = 0; run < STARTS; run++) {

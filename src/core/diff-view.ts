@@ -195,5 +195,6 @@ function notesOn(before: Content | null, after: Content, edits: Edit[], reveal: 
   if (edits.length === 0) return ["The two files are the same."];
   const notes = after.bytes.length > 0 ? [] : ["The file becomes empty."];
   if (before.foreign && !reveal) notes.push("The old file was found on the host; text that only it has is masked.");
+  if (after.foreign && !reveal) notes.push("The new file was found on a host; text that only it has is masked.");
   return notes;
 }

@@ -38,7 +38,7 @@ export function wholeHostFile({ bytes }: Content, maskKey: Buffer): Span {
 const LEADING_NAME = /^[ \t]*(?:#[ \t]?|- |export )?(["']?)([A-Za-z][\w.-]{0,39})\1([ \t]*[=:][ \t]*|[ \t]+)(?=[^\s=])/;
 /** `listen`, `HOST`, `sha256` or `PermitRootLogin`, and not the jumble of a token. */
 const WORD = /^(?:[a-z]{1,16}|[A-Z]{1,14}|[a-z]{0,12}(?:[A-Z][a-z]{2,14}){1,5})\d{0,3}$/;
-const PASSPHRASE = /^[A-Za-z-]+(?: [A-Za-z-]+){2,}\s*$/;
+const PROSE = /^[A-Za-z-]+ [A-Za-z-]+ [A-Za-z-]+(?:\s|$)/;
 const PUNCTUATION = /^[ \t]*(?:[{}[\]();,"']{1,3}[ \t]*)?$/;
 
 export function isPunctuation(text: string): boolean {
@@ -50,17 +50,22 @@ export function presumedIn(lines: Lines, line: number, known: Span[], maskKey: B
   const start = lines.offset(line);
   const end = lines.bodyEnd(line);
   const text = lines.text.slice(start, end);
-  return uncovered({ start: start + shownLength(text), end, name: HOST_TEXT, fingerprint: "" }, known)
-    .filter((piece) => !isPunctuation(lines.text.slice(piece.start, piece.end)) || isWholeValue(piece))
+  const value = { start: start + shownLength(text), end, name: HOST_TEXT, fingerprint: "" };
+  // Punctuation shows by itself and around a known secret, but as the whole value of a key it is that value.
+  const punctuationShows = known.length > 0 || isPunctuation(text) || text.endsWith(" {");
+  return uncovered(value, known)
+    .filter((piece) => !(punctuationShows && isPunctuation(lines.text.slice(piece.start, piece.end))))
     .map((piece, index) => ({ ...piece, fingerprint: fingerprint(maskKey, String(index), text) }));
-
-  function isWholeValue(piece: Span): boolean {
-    return piece.end === end && piece.start === start + shownLength(text) && /\w/.test(text) && !text.endsWith("{");
-  }
 }
 
 function shownLength(line: string): number {
-  const [lead, , name = ""] = LEADING_NAME.exec(line) ?? [];
-  const plain = lead && name.split(/[_.-]+/).every((word) => WORD.test(word)) && !PASSPHRASE.test(line);
-  return plain ? lead.length : line.search(/[^ \t]|$/);
+  const [lead, , name = "", separator = ""] = LEADING_NAME.exec(line) ?? [];
+  const plain = lead && name.split(/[_.-]+/).every((word) => WORD.test(word));
+  return plain && (separator.trim() || isDirective(line, name)) ? lead.length : line.search(/[^ \t]|$/);
+}
+
+/** A word before a space may as well begin a comment, a passphrase or a note about a password. */
+function isDirective(line: string, name: string): boolean {
+  if (line.trimStart().startsWith("#")) return false;
+  return /[;{]$/.test(line.trimEnd()) || !(/\d$/.test(name) || PROSE.test(line));
 }

@@ -3,25 +3,33 @@ import stringWidth from "string-width";
 /** ASCII and what envv itself draws with, all one column wide. Measuring anything else is far slower. */
 const NARROW = /^[ -~·»‹›→↓…─-▟␀-␟]*$/;
 
-let segmenter: Intl.Segmenter | undefined;
+/** A character with its accents, skin tone or second half of a flag. Joiners have been made visible by now. */
+const CHARACTER = /\p{RI}{2}|.[\p{M}\p{Emoji_Modifier}\u1160-\u11ff]{0,30}/gsu;
+
+/** Measuring a character takes microseconds, and a file repeats few of them. */
+const widths = new Map<string, number>();
+
+function columnsOf(character: string): number {
+  const width = widths.get(character) ?? Math.max(1, stringWidth(character));
+  if (character.length <= 2) widths.set(character, width);
+  return width;
+}
 
 /** The columns that text without escape sequences takes. */
 export function widthOf(text: string): number {
-  return NARROW.test(text) ? text.length : stringWidth(text);
+  if (NARROW.test(text)) return text.length;
+  return (text.match(CHARACTER) ?? []).reduce((sum, character) => sum + columnsOf(character), 0);
 }
 
 /** The longest start of a text that fits in so many columns, never ending inside a character. */
 export function fitting(text: string, columns: number): string {
   if (NARROW.test(text.slice(0, columns + 1))) return text.slice(0, Math.max(0, columns));
-  segmenter ??= new Intl.Segmenter();
   let used = 0;
-  // The segmenter's cost grows with all of its input, so it gets little more than can fit.
-  const head = text.slice(0, columns * 4 + 16).replace(/\p{Cs}$/u, "");
-  for (const { segment, index } of segmenter.segment(head)) {
-    used += widthOf(segment);
-    if (used > columns) return head.slice(0, index);
+  for (const { 0: character, index } of text.matchAll(CHARACTER)) {
+    used += columnsOf(character);
+    if (used > columns) return text.slice(0, index);
   }
-  return head;
+  return text;
 }
 
 /** Breaks pieces of text into rows of a width, losing nothing. There is always a first row. */
