@@ -1,4 +1,3 @@
-import { once } from "node:events";
 import type { IncomingMessage, RequestListener, ServerResponse } from "node:http";
 import { getRequestListener, type HttpBindings } from "@hono/node-server";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
@@ -7,8 +6,9 @@ import { type Caller, checkRole, THE_OWNER } from "../core/access.ts";
 import type { Route } from "../core/api/route.ts";
 import { type RouteName, routes } from "../core/api/routes.ts";
 import { asEnvvError, EnvvError } from "../core/errors.ts";
-import { MAX_ANONYMOUS_BODY_BYTES, MAX_BODY_BYTES, tooLarge } from "../core/limits.ts";
+import { MAX_ANONYMOUS_BODY_BYTES, MAX_BODY_BYTES, MINUTE, tooLarge } from "../core/limits.ts";
 import { parseJson } from "../core/parse.ts";
+import { Cutoff } from "./cutoff.ts";
 import { handlers } from "./handlers/all.ts";
 import type { Call } from "./handlers/handler.ts";
 import type { Hub, Surroundings } from "./hub.ts";
@@ -18,6 +18,9 @@ type Exchange = Context<{ Bindings: HttpBindings }>;
 
 /** These must work while no hub is open, and outlive the one that is. */
 const KEEPERS_OWN: RouteName[] = ["lock", "unlock"];
+
+/** A reader that takes nothing for this long is dropped, as its stream holds a snapshot of the store open. */
+const STALLED_READER_MS = 5 * MINUTE;
 
 /** The API as one listener serves it. Whoever reaches the Unix socket is the owner; over TLS nobody is. */
 export function apiListener(keeper: Keeper, door: "socket" | "tls", log: Surroundings["log"]): RequestListener {
@@ -32,20 +35,20 @@ export function apiListener(keeper: Keeper, door: "socket" | "tls", log: Surroun
     const isKeepers = KEEPERS_OWN.includes(name);
     if (!isKeepers) await keeper.recover();
     checkSize(incoming, authorize(name, incoming));
-    const input = parseJson((routes[name] as Route).input, (await exchange.req.text()) || "{}", "request");
+    const input = parseJson((routes[name] as Route).input, await readBody(incoming), "request");
     // Again, as the credential may have been revoked while the body was on its way.
     const caller = authorize(name, incoming);
 
-    const controller = new AbortController();
-    const hangUp = (): void => controller.abort(new EnvvError("unreachable", "the caller has hung up"));
+    const cutoff = new Cutoff();
+    const hangUp = (): void => cutoff.cut(new EnvvError("unreachable", "the caller has hung up"));
     let hub: Hub | undefined;
     const call: Call = {
       keeper,
       caller,
-      signal: controller.signal,
+      cutoff,
       get hub() {
         hub ??= keeper.hub;
-        hub.calls.set(controller, caller);
+        hub.calls.set(cutoff, caller);
         return hub;
       },
     };
@@ -58,7 +61,7 @@ export function apiListener(keeper: Keeper, door: "socket" | "tls", log: Surroun
       send(outgoing, 200, body);
     } finally {
       outgoing.off("close", hangUp);
-      hub?.calls.delete(controller);
+      hub?.calls.delete(cutoff);
     }
   }
 
@@ -91,6 +94,15 @@ function checkSize({ headers }: IncomingMessage, { role }: Caller): void {
   if (Number(headers["content-length"]) > limit) throw tooLarge("the request", limit);
 }
 
+/** Hono's own readers build a whole fetch Request, which doubles the cost of a beat. */
+function readBody(incoming: IncomingMessage): Promise<string> {
+  return new Promise((resolve, reject) => {
+    const chunks: Buffer[] = [];
+    incoming.on("data", (chunk) => chunks.push(chunk)).on("error", reject);
+    incoming.on("end", () => resolve(Buffer.concat(chunks.splice(0)).toString() || "{}"));
+  });
+}
+
 function send(outgoing: ServerResponse, status: number, body: string): void {
   outgoing
     .writeHead(status, { "content-type": "application/json", "content-length": Buffer.byteLength(body) })
@@ -100,13 +112,15 @@ function send(outgoing: ServerResponse, status: number, body: string): void {
 const isStream = (output: unknown): output is AsyncIterable<unknown> => Symbol.asyncIterator in Object(output);
 
 async function sendStream(outgoing: ServerResponse, lines: AsyncIterable<unknown>, call: Call): Promise<void> {
-  const { hub, signal } = call;
+  const { hub, cutoff } = call;
   for await (const line of lines) {
-    const text = `${JSON.stringify(line)}\n`;
+    const chunk = `${JSON.stringify(line)}\n`;
     await hub.store.durable();
-    signal.throwIfAborted();
+    cutoff.check();
     if (!outgoing.headersSent) outgoing.writeHead(200, { "content-type": "application/x-ndjson" });
-    if (!outgoing.write(text)) await once(outgoing, "drain", { signal }).catch(() => signal.throwIfAborted());
+    if (outgoing.write(chunk)) continue;
+    await cutoff.wait((wake) => outgoing.once("drain", wake), STALLED_READER_MS);
+    if (outgoing.writableNeedDrain) return void outgoing.destroy();
   }
   outgoing.end();
 }

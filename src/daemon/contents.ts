@@ -1,7 +1,7 @@
 import { LRUCache } from "lru-cache";
 import { type Content, decodeContent, type EncodedContent, encodeContent } from "../core/content.ts";
 import { sha256 } from "../core/hash.ts";
-import { MiB } from "../core/limits.ts";
+import { KiB, MiB } from "../core/limits.ts";
 import { damaged } from "./store/damage.ts";
 import type { Store } from "./store/store.ts";
 
@@ -13,14 +13,20 @@ export interface ContentRef {
   size: number;
 }
 
+/** A small Buffer keeps a whole slab of Node's pool alive. */
+const ENTRY_BYTES = 4 * KiB;
+
 export function contentCache(maxSize: number): LRUCache<string, Content> {
-  return new LRUCache({ maxSize, sizeCalculation: ({ bytes, spans }) => bytes.length + 100 * spans.length + 500 });
+  return new LRUCache({
+    maxSize,
+    sizeCalculation: ({ bytes, spans }) => bytes.length + 100 * spans.length + ENTRY_BYTES,
+  });
 }
 
 /** File contents, each stored once however many snapshots and hosts share it. */
 export class Contents {
   /** Holds only what is in the store. */
-  private readonly cache = contentCache(32 * MiB);
+  private readonly cache = contentCache(16 * MiB);
   /** While a prune runs: the ids that it must spare, as they came into use after it looked. */
   spared: Set<string> | null = null;
 

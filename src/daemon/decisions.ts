@@ -6,6 +6,7 @@ import { isSignedBy } from "../core/device-signature.ts";
 import { EnvvError } from "../core/errors.ts";
 import { reachesQuorum, whyUncounted } from "../core/quorum.ts";
 import { checkTransition, type Request, type RequestState, type Signature, transition } from "../core/request.ts";
+import type { Cutoff } from "./cutoff.ts";
 import type { Hub } from "./hub.ts";
 import { isQuiet } from "./node-views.ts";
 import { paced } from "./pace.ts";
@@ -24,7 +25,7 @@ function refreshed(hub: Hub, caller: Caller, id: string): Request {
 
 interface Verdict {
   to: RequestState;
-  signal: AbortSignal;
+  cutoff: Cutoff;
   check?(request: Request): void;
   /** Runs once all have been checked, before any is changed. */
   prepare?(requests: Request[]): void;
@@ -47,7 +48,7 @@ async function decide(hub: Hub, caller: Caller, ids: string[], verdict: Verdict)
   const decision: Decision = { requests: [], quiet: [] };
   const quiet = new Set<string>();
   await paced(hub.store, checked, (before) => {
-    verdict.signal.throwIfAborted();
+    verdict.cutoff.check();
     const current = refreshed(hub, caller, before.id);
     const node = current.kind === "push" ? hub.fleet.get(current.node) : undefined;
     if (verdict.to === "approved" && node && isQuiet(node, hub.now())) quiet.add(current.node);
@@ -64,7 +65,7 @@ export function approve(
   hub: Hub,
   caller: Caller,
   { approvals, canary }: { approvals: { id: string; sig: string | null }[]; canary?: string },
-  signal: AbortSignal,
+  cutoff: Cutoff,
 ): Promise<Decision> {
   const sigs = new Map(approvals.map(({ id, sig }) => [id, sig]));
   if (canary !== undefined && !sigs.has(canary)) throw new EnvvError("invalid", "the canary is not among the requests");
@@ -76,7 +77,7 @@ export function approve(
 
   return decide(hub, caller, [...sigs.keys()], {
     to: "approved",
-    signal,
+    cutoff,
     check(request) {
       const { key, sig } = signatureOf(request);
       if (key !== null && !isSignedBy({ key, sig: sig ?? "" }, request)) {
@@ -128,10 +129,10 @@ function sign(hub: Hub, caller: Caller, request: Request): void {
   hub.queue.release(approved);
 }
 
-export function reject(hub: Hub, caller: Caller, ids: string[], reason: string | null, signal: AbortSignal) {
+export function reject(hub: Hub, caller: Caller, ids: string[], reason: string | null, cutoff: Cutoff) {
   return decide(hub, caller, ids, {
     to: "rejected",
-    signal,
+    cutoff,
     apply(request) {
       const { kind, node, target, sha256, id } = request;
       if (kind === "push") {
@@ -143,10 +144,10 @@ export function reject(hub: Hub, caller: Caller, ids: string[], reason: string |
   });
 }
 
-export function withdraw(hub: Hub, caller: Caller, ids: string[], signal: AbortSignal): Promise<Decision> {
+export function withdraw(hub: Hub, caller: Caller, ids: string[], cutoff: Cutoff): Promise<Decision> {
   return decide(hub, caller, ids, {
     to: "withdrawn",
-    signal,
+    cutoff,
     check({ id, signatures }) {
       if (signatures.length === 0) throw new EnvvError("conflict", `request ${id} has no yes to take back`);
     },

@@ -15,7 +15,7 @@ const BETWEEN_EVENTS_MS = 100;
 /** Also how soon a node that has gone silent is shown as offline. */
 const HEARTBEAT_MS = 10 * SECOND;
 
-export async function* events({ hub, keeper, caller, signal }: Call): AsyncGenerator<HubEvent> {
+export async function* events({ hub, keeper, caller, cutoff }: Call): AsyncGenerator<HubEvent> {
   const watcher: Watcher = { topics: new Set(), groups: new Map(), wake: () => {} };
   const reviews = mayReview(caller);
 
@@ -30,16 +30,15 @@ export async function* events({ hub, keeper, caller, signal }: Call): AsyncGener
   }
 
   hub.changes.watchers.add(watcher);
-  const onAbort = (): void => watcher.wake();
-  signal.addEventListener("abort", onAbort);
   try {
     let status = keeper.status(caller);
     yield { type: "hello", identity: identityOf(caller), status };
     yield* rows(reviews ? [...hub.queue.groups.keys()] : [], FIRST_ROWS);
     for (;;) {
-      signal.throwIfAborted();
-      if (watcher.topics.size + watcher.groups.size === 0) await nextChange(watcher);
-      signal.throwIfAborted();
+      if (watcher.topics.size + watcher.groups.size === 0) {
+        await cutoff.wait((wake) => Object.assign(watcher, { wake }), HEARTBEAT_MS);
+      }
+      cutoff.check();
       const keys = [...watcher.groups].flatMap(([key, request]) => (reviews && mayDecide(caller, request) ? key : []));
       const before = JSON.stringify(status);
       status = keeper.status(caller);
@@ -53,15 +52,5 @@ export async function* events({ hub, keeper, caller, signal }: Call): AsyncGener
     }
   } finally {
     hub.changes.watchers.delete(watcher);
-    signal.removeEventListener("abort", onAbort);
   }
-}
-
-async function nextChange(watcher: Watcher): Promise<void> {
-  let timer: NodeJS.Timeout | undefined;
-  await new Promise<void>((resolve) => {
-    watcher.wake = resolve;
-    timer = setTimeout(resolve, HEARTBEAT_MS);
-  });
-  clearTimeout(timer);
 }

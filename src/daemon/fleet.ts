@@ -5,6 +5,7 @@ import { EnvvError } from "../core/errors.ts";
 import type { Policy } from "../core/quorum.ts";
 import { type TargetReport, unitOf } from "../core/target.ts";
 import type { ContentRef } from "./contents.ts";
+import type { Render } from "./renders.ts";
 import type { Store } from "./store/store.ts";
 import type { Table } from "./store/table.ts";
 
@@ -64,6 +65,8 @@ export interface Plan {
   want?: string[];
   /** Set along with `want`: whether someone will be asked once they are. */
   held?: boolean;
+  /** For a unit in sync: what that rests on, besides its members' records. */
+  basis?: { record: NodeRecord; origins: Render["origin"][] };
 }
 
 export interface Node {
@@ -87,9 +90,11 @@ export function unitsOf(node: Node): Map<string, TargetRecord[]> {
   const units = new Map<string, TargetRecord[]>();
   for (const target of currentTargets(node)) {
     const name = unitOf(target.report);
-    units.set(name, [...(units.get(name) ?? []), target]);
+    if (!units.get(name)?.push(target)) units.set(name, [target]);
   }
-  for (const members of units.values()) members.sort((a, b) => (a.report.id < b.report.id ? -1 : 1));
+  for (const members of units.values()) {
+    if (members.length > 1) members.sort((a, b) => (a.report.id < b.report.id ? -1 : 1));
+  }
   return units;
 }
 

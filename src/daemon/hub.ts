@@ -11,6 +11,7 @@ import { Audit, checkAuditTail } from "./audit.ts";
 import { Changes } from "./changes.ts";
 import { Contents } from "./contents.ts";
 import { Credentials, type Holder } from "./credentials.ts";
+import type { Cutoff } from "./cutoff.ts";
 import { Fleet, type Node } from "./fleet.ts";
 import { META, type VaultMeta } from "./meta.ts";
 import { Notices } from "./notices.ts";
@@ -52,7 +53,7 @@ export class Hub {
   /** The SHA-256 of the hub's certificate. */
   readonly pin: string;
   /** Calls under way, so that a revocation or a lock can end them. */
-  readonly calls = new Map<AbortController, Caller>();
+  readonly calls = new Map<Cutoff, Caller>();
   private readonly metaTable: Table<VaultMeta>;
   private ticker: NodeJS.Timeout | undefined;
 
@@ -150,7 +151,7 @@ export class Hub {
     const error = new EnvvError("unauthenticated", `the access of ${name} has been revoked or changed`);
     for (const [call, { role, name: callerName }] of this.calls) {
       const kind = role === "editor" || role === "approver" ? "user" : role;
-      if (kind === holder && callerName === name) call.abort(error);
+      if (kind === holder && callerName === name) call.cut(error);
     }
   }
 
@@ -158,7 +159,7 @@ export class Hub {
     clearInterval(this.ticker);
     if (!this.store.ended) for (const node of this.fleet.all()) if (node.run) this.fleet.save(node.record);
     const closed = this.store.close();
-    for (const call of this.calls.keys()) call.abort(this.store.ended ?? lockedError());
+    for (const call of this.calls.keys()) call.cut(this.store.ended ?? lockedError());
     await closed;
   }
 

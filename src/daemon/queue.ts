@@ -77,7 +77,6 @@ export class Queue {
   add(draft: Draft, actor = THE_HUB): Request {
     const now = this.hub.now();
     const request = this.update({
-      ...draft,
       id: newId(),
       state: "pending",
       sha256: resultHash(draft.files),
@@ -92,6 +91,7 @@ export class Queue {
       rollout: null,
       after: null,
       reason: null,
+      ...draft,
     });
     this.audit(actor, "approval.request", request, { base_sha256: request.base_sha256, authors: request.authors });
     return this.announce(request);

@@ -24,10 +24,24 @@ export function reconcile(hub: Hub, node: Node): Plan[] {
       hub.queue.close(open, "superseded", "the node no longer has this target");
     }
   }
-  const plans = [...units].map(([name, members]) => planUnit({ hub, node, name, members }));
-  noteChanges(hub, node.plans, plans);
+  const before = new Map<string, Plan>();
+  for (const old of node.plans ?? []) before.set(old.status.target, old);
+  const plans: Plan[] = [];
+  for (const [name, members] of units) {
+    const old = before.get(name);
+    const unit = { hub, node, name, members };
+    const next = old && isStillInSync(unit, old) ? old : planUnit(unit);
+    if (next !== old) noteChange(hub, old, next);
+    plans.push(next);
+  }
   node.plans = plans;
   return plans;
+}
+
+/** Most units are in sync at most beats. A new report or pin replaces a target's record, so identity is enough. */
+function isStillInSync({ node, members }: Unit, { basis, members: before }: Plan): boolean {
+  if (basis?.record !== node.record || members.length !== before.length) return false;
+  return members.every((target, index) => target === before[index] && basis.origins[index]?.outdated === false);
 }
 
 /** Throws what keeps this target from being rendered. */
@@ -73,7 +87,7 @@ function planUnit(unit: Unit): Plan {
   const inSync = members.every(({ target, render }) => target.report.sha256 === render.sha256);
   const record = recordFor(unit, sha256, inSync);
 
-  if (inSync) return planInSync(unit, sha256);
+  if (inSync) return planInSync(unit, members, sha256);
   if (!unit.members.every(({ report }) => report.apply)) return withoutRequest(unit, "drift", null, "apply is off");
   const rejection = record.rejected.find((rejected) => rejected.sha256 === sha256);
   if (rejection) {
@@ -110,10 +124,11 @@ function recordFor({ hub, node, name }: Unit, sha256: string, inSync: boolean): 
   return hub.fleet.updateUnit(node.record.name, name, { attempts });
 }
 
-function planInSync(unit: Unit, sha256: string): Plan {
+function planInSync(unit: Unit, members: Member[], sha256: string): Plan {
   const open = openRequest(unit);
   if (open?.state === "approved" && open.sha256 === sha256) unit.hub.queue.close(open, "consumed", null);
-  return withoutRequest(unit, "in_sync", null, "the host already has what is rendered");
+  const basis = { record: unit.node.record, origins: members.map(({ render }) => render.origin) };
+  return Object.assign(withoutRequest(unit, "in_sync", null, "the host already has what is rendered"), { basis });
 }
 
 function planPush(unit: Unit, members: Member[], sha256: string, terms: Terms | null): Plan {
@@ -125,7 +140,8 @@ function planPush(unit: Unit, members: Member[], sha256: string, terms: Terms | 
   if (hub.meta.paused) return plan(unit, "paused");
   const files = members.map(({ target, render }) => ({ target, snapshot: propose(hub, target, render) }));
   const { failures = 0, reason = null, retry_at = 0 } = hub.fleet.unit(node.record.name, unit.name).attempts ?? {};
-  return { ...plan(unit, failures > 0 ? "failed" : "syncing", reason), push: { sha256, not_before: retry_at, files } };
+  const push = { sha256, not_before: retry_at, files };
+  return Object.assign(plan(unit, failures > 0 ? "failed" : "syncing", reason), { push });
 }
 
 function termsFor({ node, members }: Unit, mustAsk: boolean): Terms | null {
@@ -147,12 +163,9 @@ function requestFor(unit: Unit, members: Member[], terms: Terms | null): Request
   return terms ? openPushRequest(hub, node.record.name, name, members, terms) : undefined;
 }
 
-function noteChanges(hub: Hub, before: Plan[] | null, after: Plan[]): void {
-  const states = new Map(before?.map(({ status }) => [status.target, status]));
-  for (const { status, members } of after) {
-    const old = states.get(status.target);
-    if (old?.state === status.state && old.request_id === status.request_id && old.reason === status.reason) continue;
-    hub.changes.topic("nodes");
-    if (old && status.state === "drift") for (const target of members) hub.notices.drifted(target);
-  }
+function noteChange(hub: Hub, before: Plan | undefined, { status, members }: Plan): void {
+  const old = before?.status;
+  if (old?.state === status.state && old.request_id === status.request_id && old.reason === status.reason) return;
+  hub.changes.topic("nodes");
+  if (old && status.state === "drift") for (const target of members) hub.notices.drifted(target);
 }

@@ -15,6 +15,8 @@ export interface Render extends ContentRef {
   load(): Content;
   /** The edits of everything that went into it. */
   edits: Edits;
+  /** Whether an edit has outdated it since. Absent where that is not tracked. */
+  origin?: { outdated: boolean };
 }
 
 type NodeValues = Pick<NodeRecord, "name" | "values" | "edits">;
@@ -26,6 +28,7 @@ interface Renderer {
   edits: Edits;
   render(node: Record<string, string>): Content;
   results: Map<string, ContentRef | EnvvError>;
+  outdated: boolean;
 }
 
 /** Renders each distinct result once, and again only after an edit of something that it uses. */
@@ -35,7 +38,7 @@ export class Renders {
     maxSize: 32 * MiB,
     sizeCalculation: (_template, file) => file.source.length + 1000,
   });
-  private readonly recent = contentCache(32 * MiB);
+  private readonly recent = contentCache(8 * MiB);
 
   constructor(
     private readonly projects: Projects,
@@ -59,14 +62,18 @@ export class Renders {
 
   forget(project: string, isOutdated: (source: Source) => boolean): void {
     const renderers = this.renderers.get(project);
-    for (const [key, { source }] of renderers ?? []) if (isOutdated(source)) renderers?.delete(key);
+    for (const [key, renderer] of renderers ?? []) {
+      renderer.outdated = isOutdated(renderer.source);
+      if (renderer.outdated) renderers?.delete(key);
+    }
   }
 
   /** Throws if the source can't be rendered. */
   get(project: string, source: Source, node: NodeValues | null): Render {
-    const { nodeNames, edits, render, results } = this.rendererOf(project, source);
+    const origin = this.rendererOf(project, source);
+    const { nodeNames, edits, render, results } = origin;
     const usesNode = node !== null && nodeNames.size > 0;
-    const all = usesNode ? Object.entries({ ...node.values, name: node.name }) : [];
+    const all = usesNode ? [["name", node.name] as const, ...Object.entries(node.values)] : [];
     const used = all.filter(([name]) => nodeNames.has(name) || nodeNames.has("*"));
     const run = (): Content => render(Object.fromEntries(used));
     const key = JSON.stringify(used);
@@ -74,7 +81,8 @@ export class Renders {
     results.set(key, result);
     if (result instanceof EnvvError) throw result;
     const load = (): Content => this.recent.get(result.content) ?? run();
-    return { ...result, load, edits: usesNode ? [...edits, ...node.edits] : edits };
+    const { content, sha256, size } = result;
+    return { content, sha256, size, load, origin, edits: usesNode ? edits.concat(node.edits) : edits };
   }
 
   private attempt(run: () => Content): ContentRef | EnvvError {
@@ -91,7 +99,9 @@ export class Renders {
   private rendererOf(project: string, source: Source): Renderer {
     const renderers = this.renderers.get(project) ?? new Map<string, Renderer>();
     const key = describeSource(source);
-    const renderer = renderers.get(key) ?? { ...this.prepare(project, source), source, results: new Map() };
+    const known = renderers.get(key);
+    if (known) return known;
+    const renderer = { ...this.prepare(project, source), source, results: new Map(), outdated: false };
     this.renderers.set(project, renderers.set(key, renderer));
     return renderer;
   }

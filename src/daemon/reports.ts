@@ -70,12 +70,19 @@ function updateTargets(hub: Hub, node: Node, reports: TargetReport[]): void {
   for (const fresh of reports) {
     const old = node.targets.get(fresh.id);
     const report = old && node.busy.has(unitOf(fresh)) ? { ...fresh, sha256: old.report.sha256, error: null } : fresh;
-    if (old && !old.gone && JSON.stringify(old.report) === JSON.stringify(report)) continue;
+    if (old && !old.gone && isSameReport(old.report, report)) continue;
     const blank = { on_host: null, proposed: null, sent: null, pin: null, edits: [], synced: 0 };
     // Snapshots made for one project are not shown to the reviewers of another.
     const kept = old?.report.project === report.project ? old : blank;
     hub.fleet.saveTarget({ ...kept, node: node.record.name, report, gone: false, snapshots: old?.snapshots ?? 0 });
   }
+}
+
+/** Several times quicker than comparing as JSON, which tells on the beats of thousands of nodes. */
+function isSameReport(a: TargetReport, b: TargetReport): boolean {
+  let key: keyof TargetReport;
+  for (key in a) if (a[key] !== b[key] && key !== "source" && key !== "approvers") return false;
+  return a.source.kind === b.source.kind && a.source.name === b.source.name && `${a.approvers}` === `${b.approvers}`;
 }
 
 function settle(hub: Hub, node: Node, result: ApplyResult): void {

@@ -24,14 +24,23 @@ export function getSnapshot(hub: Hub, target: TargetRecord, number: number): Sna
 function record(hub: Hub, target: TargetRecord, cause: string, render: Render, revision: number | null): SnapshotRef {
   const { content, sha256, size } = render;
   hub.contents.put(content, render.load);
-  const ref = { number: ++target.snapshots, content, sha256, size };
+  const number = ++target.snapshots;
   const authors = authorsSince(render.edits, target.synced);
   const { project } = target.report;
-  const snapshot: Snapshot = { ...ref, at: hub.now(), cause: `${cause}:${target.node}`, project, authors };
-  hub.store.put(historyPrefix(hub, target) + ordinal(ref.number), snapshot);
+  const snapshot: Snapshot = {
+    number,
+    content,
+    sha256,
+    size,
+    at: hub.now(),
+    cause: `${cause}:${target.node}`,
+    project,
+    authors,
+  };
+  hub.store.put(historyPrefix(hub, target) + ordinal(number), snapshot);
   hub.fleet.saveTarget(target);
   hub.changes.topic("history");
-  return { ...ref, revision };
+  return { number, content, sha256, size, revision };
 }
 
 /** The snapshot of what the target should hold, recorded once however often it is asked for. */

@@ -2,6 +2,7 @@ import type { beatRoutes, Push } from "../../core/api/beat.ts";
 import { asEnvvError, EnvvError } from "../../core/errors.ts";
 import { sha256 } from "../../core/hash.ts";
 import { BEAT_CONTENT_BYTES, LONG_POLL_MS } from "../../core/limits.ts";
+import type { Cutoff } from "../cutoff.ts";
 import type { Node, Plan, SnapshotRef } from "../fleet.ts";
 import type { Hub } from "../hub.ts";
 import { reconcile, renderFor } from "../reconcile.ts";
@@ -9,7 +10,7 @@ import { absorb } from "../reports.ts";
 import type { Handlers } from "./handler.ts";
 
 export const beatHandlers: Handlers<typeof beatRoutes> = {
-  async beat(beat, { hub, caller, signal }) {
+  async beat(beat, { hub, caller, cutoff }) {
     const node = hub.fleet.get(caller.name);
     // A start of the agent is someone trying again.
     const ignoresBackoff = node.run?.id !== beat.run && beat.results.length === 0;
@@ -29,9 +30,7 @@ export const beatHandlers: Handlers<typeof beatRoutes> = {
       if (due.length + want.length + beat.results.length > 0 || cursor !== beat.cursor || left <= 0) {
         return { now, approval_key: hub.approvalKey, cursor, units, want, pushes: deliver(hub, node, due) };
       }
-      await hold(node, Math.min(left, ...plans.map(({ push }) => (push?.not_before ?? Infinity) - now)), signal);
-      node.record.last_beat = hub.now();
-      signal.throwIfAborted();
+      await hold(hub, node, Math.min(left, ...plans.map(({ push }) => (push?.not_before ?? Infinity) - now)), cutoff);
       if (node.run !== run) throw new EnvvError("conflict", "a later beat of this node has replaced this one");
     }
   },
@@ -50,18 +49,16 @@ export const beatHandlers: Handlers<typeof beatRoutes> = {
   },
 };
 
-function hold(node: Node, ms: number, signal: AbortSignal): Promise<void> {
-  return new Promise((resolve) => {
-    const wake = (): void => {
-      clearTimeout(timer);
-      signal.removeEventListener("abort", wake);
-      if (node.wake === wake) node.wake = null;
-      resolve();
-    };
-    const timer = setTimeout(wake, signal.aborted ? 0 : ms);
-    signal.addEventListener("abort", wake);
-    node.wake = wake;
-  });
+async function hold(hub: Hub, node: Node, ms: number, cutoff: Cutoff): Promise<void> {
+  let mine: Node["wake"] = null;
+  try {
+    await cutoff.wait((wake) => {
+      mine = node.wake = wake;
+    }, ms);
+  } finally {
+    if (node.wake === mine) node.wake = null;
+    node.record.last_beat = hub.now();
+  }
 }
 
 /** The only place where content leaves for a node. The plans are those of the reconcile just before. */

@@ -1,5 +1,6 @@
 import type { Caller } from "../../core/access.ts";
 import type { Output, ParsedInput, RouteName } from "../../core/api/routes.ts";
+import type { Cutoff } from "../cutoff.ts";
 import type { Hub } from "../hub.ts";
 import type { Keeper } from "../keeper.ts";
 
@@ -8,8 +9,8 @@ export interface Call {
   readonly hub: Hub;
   keeper: Keeper;
   caller: Caller;
-  /** Aborted when the caller hangs up or is cut off, or the vault locks. */
-  signal: AbortSignal;
+  /** Cut when the caller hangs up or is cut off, or the vault locks. */
+  cutoff: Cutoff;
 }
 
 /** The role and the input's shape are checked before. A handler checks the rest first, and changes things after. */

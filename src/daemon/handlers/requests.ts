@@ -73,11 +73,11 @@ export const requestHandlers: Handlers<typeof requestRoutes> = {
     return { ...reply, rest: wanted.slice(reply.requests.length) };
   },
 
-  "request/approve": (input, { hub, caller, signal }) => approve(hub, caller, input, signal),
+  "request/approve": (input, { hub, caller, cutoff }) => approve(hub, caller, input, cutoff),
 
-  "request/reject": async ({ ids, reason }, { hub, caller, signal }) =>
-    reject(hub, caller, await resolveIds(hub, caller, ids), reason || null, signal),
+  "request/reject": async ({ ids, reason }, { hub, caller, cutoff }) =>
+    reject(hub, caller, await resolveIds(hub, caller, ids), reason || null, cutoff),
 
-  "request/withdraw": async ({ ids }, { hub, caller, signal }) =>
-    withdraw(hub, caller, await resolveIds(hub, caller, ids), signal),
+  "request/withdraw": async ({ ids }, { hub, caller, cutoff }) =>
+    withdraw(hub, caller, await resolveIds(hub, caller, ids), cutoff),
 };
