@@ -14,7 +14,7 @@ const common = {
   platform: "node",
   target: "node20.19",
   minify: true,
-  external: ["fs-native-extensions", "level", "sodium-native"],
+  external: ["level", "sodium-native"],
   define: { "process.env.NODE_ENV": '"production"', ENVV_VERSION: JSON.stringify(version) },
   logLevel: "warning",
 };
@@ -34,6 +34,18 @@ const withoutFetch = {
   setup(bundler) {
     bundler.onLoad({ filter: /yoga-wasm-base64-esm\.js$/ }, ({ path }) => ({
       contents: `const fetch = undefined;${readFileSync(path, "utf8")}`,
+    }));
+  },
+};
+
+// Its own search for its binary would add a tenth to `envv node run --once`.
+const withoutAddonSearch = {
+  name: "without-addon-search",
+  setup(bundler) {
+    bundler.onLoad({ filter: /fs-native-extensions\/binding\.js$/ }, () => ({
+      contents: `const name = "fs-native-extensions";
+        const binary = ["..", "prebuilds", process.platform + "-" + process.arch, name + ".node"];
+        module.exports = require(require("node:path").join(require.resolve(name), ...binary));`,
     }));
   },
 };
@@ -58,7 +70,7 @@ const buildWhole = () =>
     format: "esm",
     splitting: true,
     banner: { js: COMMONJS_NAMES },
-    plugins: [withoutDevtools, withoutFetch],
+    plugins: [withoutDevtools, withoutAddonSearch, withoutFetch],
   });
 
 /** One function of `require`, for bin/quick.js. */
@@ -70,7 +82,7 @@ const buildQuick = (name) =>
     supported: { "dynamic-import": false },
     banner: { js: '(function (require) { "use strict";' },
     footer: { js: "})" },
-    plugins: [withoutOtherGroups(name)],
+    plugins: [withoutAddonSearch, withoutOtherGroups(name)],
   });
 
 rmSync("dist", { recursive: true, force: true });
