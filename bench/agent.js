@@ -93,7 +93,7 @@ async function envvHost({ files, padding }, approval) {
   };
 }
 
-/** Vault Agent polls a KV secret. A second is the interval that its templates keep to; a token file is its quickest login. */
+/** Vault Agent polls a KV secret, and an interval under a second makes it no quicker. A token file spares it a login. */
 async function vaultHost({ files, padding }) {
   const { dir, paths, holding } = folderOf(files);
   const secret = `secret/data/n${serial++}`;
@@ -105,7 +105,7 @@ async function vaultHost({ files, padding }) {
   const config = [
     `vault { address = "${vault.url}" }`,
     `auto_auth {\n method "token_file" {\n config = { token_file_path = "${join(dir, "token")}" }\n }\n}`,
-    `template_config { static_secret_render_interval = "${process.env.VAULT_RENDER_INTERVAL ?? "1s"}" }`,
+    `template_config { static_secret_render_interval = "1s" }`,
     ...paths.map((path) => `template {\n source = "${source}"\n destination = "${path}"\n}`),
   ];
   writeFileSync(join(dir, "agent.hcl"), config.join("\n"));

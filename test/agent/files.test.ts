@@ -24,6 +24,19 @@ test("a new file is private, and a binary secret arrives byte for byte", async (
   expect(accessOf(host.path("blob"))).toMatch(/ 600$/);
 });
 
+test("files at the size limit go both ways, over several beats", async () => {
+  const hub = await hubWith();
+  const ids = ["a", "b", "c", "d", "e"];
+  await hub.setFile("web", "big", "x".repeat(MAX_FILE_BYTES));
+  const host = await addHost(
+    hub,
+    ids.map((id) => ({ id, file: "big" })),
+  );
+  for (const id of ids) host.write(id, id.repeat(MAX_FILE_BYTES));
+  expect(Object.values(await host.once()).map(({ state }) => state)).toEqual(ids.map(() => "in_sync"));
+  expect(ids.every((id) => host.read(id) === "x".repeat(MAX_FILE_BYTES))).toBe(true);
+});
+
 test("with apply = false, drift is reported and nothing is written or asked", async () => {
   const hub = await hubWith("app");
   const host = await addHost(hub, [{ id: "app", apply: false, mode: "0600" }], { approval: "required" });
