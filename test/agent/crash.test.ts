@@ -61,7 +61,7 @@ const killOnce = (host) => `if mkdir ${host.dir}/killed; then kill -9 $PPID; exi
 
 test("killed after the write and before the reload, the next start reloads, though the files match", async () => {
   const { host, results } = await rotating((own) => ({ reload: `${killOnce(own)}; ${own.note("crt", "key")}` }));
-  await host.spawn("run --once").done;
+  expect((await host.spawn("run --once").done).code).toBeNull();
   expect([pair(host), host.noted()]).toEqual(["new new", []]);
   appendFileSync(join(host.stateDir, "journal/tls.jsonl"), '\n{"format":1,"step":"do');
   host.configure([]);
@@ -71,7 +71,7 @@ test("killed after the write and before the reload, the next start reloads, thou
 
 test("a file that was mended by hand while the agent was dead is not overwritten", async () => {
   const { host, results } = await rotating((own) => ({ reload: killOnce(own) }));
-  await host.spawn("run --once").done;
+  expect((await host.spawn("run --once").done).code).toBeNull();
   host.write("crt", "mended");
   await host.once();
   expect(pair(host)).toBe("mended old");
@@ -99,7 +99,7 @@ test("a service that may have loaded the new files is reloaded when they are und
     reload: `${own.note("crt", "key")}; ${killOnce(own)}`,
     health: "false",
   }));
-  await host.spawn("run --once").done;
+  expect((await host.spawn("run --once").done).code).toBeNull();
   await host.once();
   expect([pair(host), host.noted().at(-1)]).toEqual(["old old", "oldold"]);
 });
