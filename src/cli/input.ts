@@ -1,3 +1,4 @@
+import { isUtf8 } from "node:buffer";
 import { createReadStream } from "node:fs";
 import { getSystemErrorMap } from "node:util";
 import { EnvvError } from "../core/errors.ts";
@@ -19,6 +20,13 @@ export async function readInput(path: string, limit: number): Promise<Buffer> {
   }
   if (size > limit) throw tooLarge(what, limit);
   return Buffer.concat(chunks);
+}
+
+/** Like `readInput`, for UTF-8 text with or without a byte-order mark. */
+export async function readText(path: string, limit: number): Promise<string> {
+  const bytes = await readInput(path, limit);
+  if (isUtf8(bytes) && !bytes.includes(0)) return new TextDecoder().decode(bytes);
+  throw new EnvvError("invalid", `${path} is not UTF-8 text`, "save it as UTF-8");
 }
 
 /** A system error in plain words, as in `can't read a.env: no such file or directory`. */

@@ -35,3 +35,10 @@ export const WEBHOOK_PORT = 8443;
 /** A ConfigMap in the webhook's namespace: each denied token's id, and its `expires_at` in Unix seconds. */
 export const REVOKED_CONFIG_MAP = "chio-revoked-capabilities";
 export const POLICY_API = "/apis/chio.world/v1alpha1";
+/** The Job controller's Deployment, ServiceAccount and Lease. */
+export const CONTROLLER_NAME = "chio-k8s-controller";
+/** The Secret that `envv cluster add` prints. Its keys are the controller's variables. */
+export const ISSUER_SECRET = `${CONTROLLER_NAME}-issuer`;
+export const ISSUER_URL = "CHIO_SIDECAR_URL";
+export const ISSUER_TOKEN = "CHIO_SIDECAR_CONTROL_TOKEN";
+export const ISSUER_CERTIFICATE = "ENVV_HUB_CERTIFICATE";

@@ -106,6 +106,26 @@ export const CLUSTER_CALL_MS = 30 * SECOND;
 /** A watch is renewed this often, which bounds how long a silent stall can hide a change. */
 export const WATCH_LIFE_MS = 30 * SECOND;
 
+// Grants and Jobs
+
+/** Chio's default, and the life of a grant to a Job that has no deadline. */
+export const GRANT_LIFE_MS = HOUR;
+/** A released id is listed in every cluster until it expires. */
+export const MAX_GRANT_LIFE_MS = 366 * DAY;
+/** A grant's life starts at the yes, and a Job's deadline only once it has been resumed. */
+export const DEADLINE_MARGIN_MS = 5 * MINUTE;
+export const MAX_SCOPES = 256;
+/** Time to mend a held Job that can't be given a token, before it is ended so that it blocks no CronJob. */
+export const MINT_FAILURE_GRACE_MS = 10 * MINUTE;
+/** The longest that the hub holds a controller's question for news: under a proxy's idle limit. */
+export const NEWS_WAIT_MS = 20 * SECOND;
+/** Chio's bound on a pod's receipt annotation. */
+export const MAX_POD_RECEIPT_BYTES = 32 * KiB;
+/** A Job's steps wait in one ConfigMap, which holds 1 MiB. */
+export const MAX_RECEIPT_STEPS = 1000;
+export const RECEIPT_PAYLOAD_BYTES = 512 * KiB;
+export const MAX_RECEIPT_BYTES = 4 * MiB;
+
 export function tooLarge(what: string, limit: number): EnvvError {
   const size = limit >= MiB ? `${limit / MiB} MiB` : `${limit / KiB} KiB`;
   return new EnvvError("too_large", `${what} is over the limit of ${size}`);

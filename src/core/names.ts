@@ -27,6 +27,11 @@ const Identifier = v.pipe(
 export const ValueName = v.pipe(Identifier, v.notValue("node", 'the name "node" is reserved for templates'));
 export const NodeValueName = v.pipe(Identifier, v.notValue("name", "node.name is the node's own name"));
 
+export const NamespaceName = v.pipe(
+  v.string(),
+  v.regex(/^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/, "a namespace's name is 1 to 63 lower-case letters, digits or -"),
+);
+
 /** What a person may be granted: a project, or a Kubernetes namespace. */
 export const Grant = v.union([ProjectName, v.pipe(v.string(), v.regex(/^k8s:[a-z0-9-]{1,63}$/))], "not a project");
 

@@ -58,7 +58,7 @@ export function apiListener(keeper: Keeper, door: "socket" | "tls", log: Surroun
       if (isStream(output)) return await sendStream(outgoing, output, call);
       const body = JSON.stringify(output);
       await (hub?.store ?? keeper).durable();
-      send(outgoing, 200, body);
+      send(outgoing, (routes[name] as Route).statusOf?.(output) ?? 200, body);
     } finally {
       outgoing.off("close", hangUp);
       hub?.calls.delete(cutoff);

@@ -8,6 +8,8 @@ import { SECOND } from "../core/limits.ts";
 import { deadlineOf } from "../core/request.ts";
 import { type Signer, signerOf } from "../core/signature.ts";
 import { Audit, checkAuditTail } from "./audit.ts";
+import { Clusters } from "./capabilities/clusters.ts";
+import { Grants } from "./capabilities/grants.ts";
 import { Changes } from "./changes.ts";
 import { Contents } from "./contents.ts";
 import { Credentials, type Holder } from "./credentials.ts";
@@ -48,6 +50,8 @@ export class Hub {
   readonly queue: Queue;
   readonly rollouts: Rollouts;
   readonly notices: Notices;
+  readonly clusters: Clusters;
+  readonly grants: Grants;
   readonly signApproval: Signer;
   readonly approvalKey: string;
   /** The SHA-256 of the hub's certificate. */
@@ -77,6 +81,8 @@ export class Hub {
     this.queue = new Queue(this);
     this.rollouts = new Rollouts(this);
     this.notices = new Notices(this);
+    this.clusters = new Clusters(store);
+    this.grants = new Grants(this);
     this.signApproval = signerOf(this.meta.approval_seed);
     this.approvalKey = publicKeyOf(this.meta.approval_seed);
     this.pin = sha256(new X509Certificate(this.meta.tls.certificate).raw);
@@ -96,6 +102,7 @@ export class Hub {
     this.ticker = setInterval(() => {
       this.inBackground(() => this.expire());
       this.inBackground(() => this.notices.send());
+      this.inBackground(() => this.grants.retireExpired());
     }, TICK_MS);
   }
 

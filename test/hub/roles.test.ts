@@ -59,6 +59,22 @@ const ALLOWED = {
   "user/invite": OWNER,
   "user/ls": OWNER,
   "user/revoke": OWNER,
+  "capabilities/mint": "cluster",
+  "capabilities/release": "cluster",
+  "capabilities/news": "cluster",
+  receipts: "cluster",
+  "cap/key": PEOPLE,
+  "cap/ask": PEOPLE,
+  "cap/token": PEOPLE,
+  "cap/ls": REVIEWERS,
+  "cap/revoke": REVIEWERS,
+  "receipt/ls": REVIEWERS,
+  "receipt/get": REVIEWERS,
+  "cluster/add": OWNER,
+  "cluster/ls": OWNER,
+  "cluster/allow": OWNER,
+  "cluster/disallow": OWNER,
+  "cluster/revoke": OWNER,
 };
 
 let hub;
@@ -78,6 +94,7 @@ beforeAll(async () => {
     approver: await hub.addUser("approver-1", "approver", ["web"]),
     editor: await hub.addUser("editor-1", "editor", ["web"]),
     node: node.client,
+    cluster: hub.open({ ...node.membership, ...(await hub.owner.call("cluster/add", { name: "k8s" })) }),
     anonymous: hub.open({ url: hub.url, pin: node.membership.pin }),
   };
 });

@@ -1,11 +1,10 @@
-import { isUtf8 } from "node:buffer";
 import { type Command, Option } from "commander";
-import { EnvvError, exitCodeOf } from "../../core/errors.ts";
+import { exitCodeOf } from "../../core/errors.ts";
 import type { FloorOptions } from "../../core/floor.ts";
 import type { Inspection } from "../../core/inspection.ts";
 import { MAX_MANIFEST_BYTES } from "../../core/limits.ts";
 import { command } from "../command.ts";
-import { readInput } from "../input.ts";
+import { readText } from "../input.ts";
 import { hint, print, styled, type Text } from "../output.ts";
 import { floorOptions } from "./k8s.ts";
 
@@ -33,10 +32,7 @@ async function run(file: string, options: FloorOptions & { namespace?: string; o
     import("../../core/inspection.ts"),
   ]);
   const floor = floorFrom(options, process.env);
-  const bytes = await readInput(file, MAX_MANIFEST_BYTES);
-  if (!isUtf8(bytes) || bytes.includes(0))
-    throw new EnvvError("invalid", `${file} is not UTF-8 text`, "save it as UTF-8");
-  const inspections = inspect(new TextDecoder().decode(bytes), { ...options, floor, now: Date.now() });
+  const inspections = inspect(await readText(file, MAX_MANIFEST_BYTES), { ...options, floor, now: Date.now() });
   print(inspections, () => inspections.flatMap(linesOf));
   if (floor.trustedKeys.size === 0 || floor.requiredScopes.length === 0) {
     hint("give the webhook's settings with --trusted-key and --scope, or set its two variables");

@@ -1,8 +1,81 @@
 import type { Command } from "commander";
+import { openClient } from "../../client/session.ts";
+import type { Grant } from "../../core/grant.ts";
+import { parseCount, parseDuration } from "../arguments.ts";
 import { command } from "../command.ts";
+import { duration, state } from "../format.ts";
+import { print, styled } from "../output.ts";
+import { printList } from "../table.ts";
 import { register as registerInspect } from "./cap-inspect.ts";
+import { registerDecisions } from "./decide.ts";
 
 export function register(program: Command): void {
-  const cap = command(program, "cap", "Work with the capability tokens that pods present");
+  const cap = command(program, "cap", "Issue, decide and revoke the capability tokens that pods present");
+  cap.commandsGroup("Deciding:");
+  registerDecisions(cap, "capability");
+  cap.commandsGroup("Tokens:");
+  registerGrants(cap);
   registerInspect(cap);
+}
+
+function registerGrants(cap: Command): void {
+  command(cap, "key", "Print the public key that signs the hub's tokens and receipts", "envv cap key").action(
+    async () => {
+      const reply = await openClient().call("cap/key", {});
+      print(reply, [reply.key]);
+    },
+  );
+
+  command(
+    cap,
+    "mint",
+    "Ask for a token, and print it after a yes. If you can't say yes here, it exits 8: run it again once someone has",
+    "envv cap mint --namespace payments --scope ledger:invoke --from deployment.yaml --ttl 30d",
+    "envv cap mint --namespace payments --scope ledger:invoke --from pod.yaml --wait 10m",
+  )
+    .option("-n, --namespace <namespace>", "Where it may be used (default: the manifest's)")
+    .requiredOption("--scope <scope...>", "What it grants")
+    .option("--ttl <duration>", "How long it lasts, from the yes (default: 1h)", parseDuration)
+    .option("--from <manifest>", "Bind it to the containers of this Pod, Deployment, Job or CronJob; - reads stdin")
+    .option("--allow-image <image...>", "Also admit any container with this image")
+    .option("--wait <duration>", "Leave the yes to someone else, and wait this long for it", parseDuration)
+    .option("-y, --yes", "Approve it without being asked")
+    .action(async (options) => (await import("../mint.ts")).mint(options));
+
+  command(cap, "ls", "List the grants that are awaited or in force", "envv cap ls", "envv cap ls --all -n payments")
+    .option("--all", "List the ended ones too")
+    .option("-n, --namespace <namespace>", "Only this namespace's")
+    .option("--limit <n>", "How many, with --all", parseCount, 100)
+    .action(async (options) =>
+      printList(
+        await openClient().call("cap/ls", options),
+        {
+          ID: ({ id }) => styled("bold", id),
+          CLUSTER: ({ cluster }) => cluster,
+          FOR: ({ subject }) => subject,
+          STATE: (grant) => state(grant.state),
+          EXPIRES: (grant) => (grant.state === "active" ? `in ${duration((grant.expires_at ?? 0) - Date.now())}` : ""),
+          SCOPES: ({ scopes }) => scopes.join(","),
+          NOTE: remarkOn,
+        },
+        options.all ? "no grants yet" : "no grant is awaited or in force",
+      ),
+    );
+
+  command(
+    cap,
+    "revoke <grant>",
+    "Have every cluster deny a token from now on. A Job that holds it is ended",
+    'envv cap revoke cap-3f9a --reason "it was pasted into a ticket"',
+  )
+    .option("--reason <text>", "Why, for the audit chain")
+    .action(async (id: string, { reason }) => {
+      const grant = await openClient().call("cap/revoke", { id, reason });
+      print(grant, [[state(grant.state), ` ${grant.id} (${grant.cluster} ${grant.subject})`]]);
+    });
+}
+
+function remarkOn({ reason, request_id, approved_by }: Grant): string {
+  if (request_id === null) return reason ?? "by allowance";
+  return reason ?? (approved_by.length > 0 ? `approved by ${approved_by.join(", ")}` : `request ${request_id}`);
 }

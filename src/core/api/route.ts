@@ -13,6 +13,8 @@ export interface Route<Input extends v.GenericSchema = v.GenericSchema, Output =
   input: Input;
   /** Never set: it carries the reply's type. An `AsyncIterable` is sent as one JSON document a line. */
   output?: Output;
+  /** For a reply whose shape is Chio's, and whose status is not always 200. */
+  statusOf?(output: Output): number;
 }
 
 export function route<Output>(roles: readonly Role[]) {

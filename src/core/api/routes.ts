@@ -1,5 +1,6 @@
 import type * as v from "valibot";
 import { beatRoutes } from "./beat.ts";
+import { capabilityRoutes, clusterRoutes } from "./capabilities.ts";
 import { historyRoutes } from "./history.ts";
 import { hubRoutes } from "./hub.ts";
 import { nodeRoutes } from "./nodes.ts";
@@ -16,6 +17,8 @@ export const routes = {
   ...requestRoutes,
   ...historyRoutes,
   ...peopleRoutes,
+  ...capabilityRoutes,
+  ...clusterRoutes,
 };
 
 type Routes = typeof routes;

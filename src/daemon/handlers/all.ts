@@ -1,5 +1,7 @@
 import type { routes } from "../../core/api/routes.ts";
 import { beatHandlers } from "./beat.ts";
+import { capabilityHandlers } from "./capabilities.ts";
+import { clusterHandlers } from "./clusters.ts";
 import type { Handlers } from "./handler.ts";
 import { historyHandlers } from "./history.ts";
 import { hubHandlers } from "./hub.ts";
@@ -16,4 +18,6 @@ export const handlers: Handlers<typeof routes> = {
   ...requestHandlers,
   ...historyHandlers,
   ...peopleHandlers,
+  ...capabilityHandlers,
+  ...clusterHandlers,
 };

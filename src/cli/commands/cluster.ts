@@ -1,0 +1,90 @@
+import type { Command } from "commander";
+import { openClient } from "../../client/session.ts";
+import type { ClusterView } from "../../core/api/capabilities.ts";
+import * as names from "../../core/chio-names.ts";
+import { NamespaceName } from "../../core/names.ts";
+import { parse } from "../../core/parse.ts";
+import { splitList } from "../../core/scope.ts";
+import { command } from "../command.ts";
+import { ago, state } from "../format.ts";
+import { hint, print, printBytes, warn } from "../output.ts";
+import { printList } from "../table.ts";
+
+export function register(program: Command): void {
+  const cluster = command(program, "cluster", "Let Kubernetes clusters ask the hub for their Jobs' tokens");
+
+  command(
+    cluster,
+    "add <cluster>",
+    "Print the Secret that a cluster's controller needs. For an existing cluster, it replaces the credential",
+    "envv cluster add prod | kubectl apply -f -",
+  )
+    .option("--namespace <namespace>", "The namespace that the controller runs in", names.SYSTEM_NAMESPACE)
+    .action(add);
+
+  command(
+    cluster,
+    "allow <cluster> <namespace> <scope...>",
+    "Let a namespace's Jobs have these scopes with nobody asked, whatever they run",
+    "envv cluster allow prod reports ledger:invoke 'resource:receipts/*:read'",
+  ).action(async (name: string, namespace: string, scopes: string[]) => {
+    const input = { name, namespace, scopes: scopes.flatMap(splitList) };
+    printAllowance(await openClient().call("cluster/allow", input), namespace);
+  });
+
+  command(
+    cluster,
+    "disallow <cluster> <namespace> [scope...]",
+    "Take these scopes, or all, out of a namespace's allowance. Tokens that were issued stay good",
+    "envv cluster disallow prod reports",
+  ).action(async (name: string, namespace: string, scopes: string[]) => {
+    const input = { name, namespace, scopes: scopes.flatMap(splitList) };
+    printAllowance(await openClient().call("cluster/disallow", input), namespace);
+  });
+
+  command(cluster, "ls", "List the clusters and their allowances", "envv cluster ls").action(async () =>
+    printList(
+      await openClient().call("cluster/ls", {}),
+      {
+        CLUSTER: ({ name }) => name,
+        STATE: (one) => state(one.state),
+        "LAST SEEN": ({ last_seen }) => ago(last_seen),
+        ALLOWED: ({ allowances }) =>
+          allowances.map(({ namespace, scopes }) => `${namespace}: ${scopes.join(",")}`).join("; "),
+      },
+      "no clusters yet; add one with: envv cluster add NAME",
+    ),
+  );
+
+  command(
+    cluster,
+    "revoke <cluster>",
+    "Cut a cluster off, drop its allowances, and have the other clusters deny its tokens",
+    "envv cluster revoke staging",
+  ).action(async (name: string) => {
+    await openClient().call("cluster/revoke", { name });
+    print({ name, state: "revoked" }, [`revoked ${name}`]);
+  });
+}
+
+async function add(name: string, options: { namespace: string }): Promise<void> {
+  const namespace = parse(NamespaceName, options.namespace, "--namespace");
+  const [{ replaced, ...access }, { manifestText }, { issuerSecret }] = await Promise.all([
+    openClient().call("cluster/add", { name }),
+    import("../../webhook/manifests/files.ts"),
+    import("../../webhook/manifests/controller.ts"),
+  ]);
+  printBytes({ name, ...access }, Buffer.from(manifestText([issuerSecret(namespace, access)])));
+  if (/^(127\.|localhost$|\[::1\]$)/.test(new URL(access.url).hostname)) {
+    warn(`a pod can't reach the hub at ${access.url}: give envv daemon --listen and --advertise`);
+  }
+  if (!replaced) return;
+  warn(`the old credential of ${name} no longer works`);
+  hint(`apply this, then: kubectl -n ${namespace} rollout restart deployment ${names.CONTROLLER_NAME}`);
+}
+
+function printAllowance(cluster: ClusterView, namespace: string): void {
+  const scopes = cluster.allowances.find((it) => it.namespace === namespace)?.scopes;
+  const what = scopes ? `need nobody for ${scopes.join(", ")}` : "all wait for a person";
+  print(cluster, [`Jobs in ${namespace} on ${cluster.name} ${what}`]);
+}

@@ -1,0 +1,109 @@
+import * as v from "valibot";
+import type { Grant } from "../grant.ts";
+import { MAX_SCOPES } from "../limits.ts";
+import { ClusterName, Count, NamespaceName } from "../names.ts";
+import { type Receipt, ReportSchema } from "../receipt.ts";
+import { Reason } from "../target.ts";
+import { type Done, OWNER, PEOPLE, REVIEWERS, type Role, route } from "./route.ts";
+
+const CLUSTER: readonly Role[] = ["cluster"];
+
+export const APPROVAL_REQUIRED = "chio_approval_required";
+
+export type MintReply = { capability: object } | { error: typeof APPROVAL_REQUIRED; approval_id: string };
+
+/** What a controller would otherwise poll for. */
+export interface News {
+  version: string;
+  /** The uids of this cluster's Jobs that wait for a person. */
+  waiting: string[];
+  /** Every released or revoked id that has yet to expire, with its `expires_at` in Unix seconds. */
+  revoked: Record<string, number>;
+}
+
+export interface ClusterView {
+  name: string;
+  state: "active" | "revoked";
+  /** Since the vault was unlocked. */
+  last_seen: number | null;
+  /** The scopes that a namespace's Jobs get with nobody asked. */
+  allowances: { namespace: string; scopes: string[] }[];
+}
+
+export type ReceiptSummary = Pick<
+  Receipt,
+  "id" | "cluster" | "namespace" | "job_name" | "job_uid" | "capability_id" | "outcome" | "received_at"
+> & { pods: number };
+
+const Id = v.pipe(v.string(), v.nonEmpty("an id can't be empty"), v.maxLength(253));
+const ScopeList = v.pipe(
+  v.array(v.pipe(v.string(), v.maxLength(1024))),
+  v.maxLength(MAX_SCOPES, `there are more than ${MAX_SCOPES} scopes`),
+);
+const Scopes = v.pipe(ScopeList, v.minLength(1, "name at least one scope"));
+const Containers = v.nullish(v.array(v.looseObject({ image: v.pipe(v.string(), v.nonEmpty()) })), []);
+const Workload = v.pipe(
+  v.string(),
+  v.regex(/^[a-z]{1,32}\/[a-z0-9-]{1,63}\/[a-z0-9.*-]{1,254}$/, "expected KIND/NAMESPACE/NAME, in lower case"),
+);
+const listing = { namespace: v.optional(NamespaceName), limit: v.optional(v.pipe(Count, v.maxValue(100_000)), 100) };
+
+export const capabilityRoutes = {
+  /** Chio's. `containers` and `workload` are ours. A rejected, lapsed or finished grant is `denied`. */
+  "capabilities/mint": {
+    ...route<MintReply>(CLUSTER)({
+      subject: v.pipe(v.string(), v.regex(/^job\/[a-z0-9-]{1,63}\/[a-z0-9.-]{1,253}$/, "expected job/NAMESPACE/NAME")),
+      scopes: Scopes,
+      job_uid: Id,
+      ttl_seconds: v.nullish(Count),
+      ttl_nanos: v.nullish(v.pipe(v.number(), v.minValue(0))),
+      containers: Containers,
+      workload: v.optional(Workload),
+    }),
+    statusOf: (reply: MintReply): number => ("error" in reply ? 409 : 200),
+  },
+  /** Chio's. With no `capability_id` it ends whatever the Job has, be that only a request. */
+  "capabilities/release": route<{ released: boolean }>(CLUSTER)({
+    capability_id: v.optional(Id),
+    job_uid: Id,
+    reason: v.nullish(Reason),
+  }),
+  /** Chio's. A Job has one receipt: a repeat gets the id of the first. */
+  receipts: route<{ receipt_id: string; accepted: boolean }>(CLUSTER)(ReportSchema.entries),
+  /** Held for a while if `version` is still the current one. */
+  "capabilities/news": route<News>(CLUSTER)({ version: v.optional(v.string()) }),
+
+  "cap/key": route<{ key: string }>(PEOPLE)({}),
+  /** Opens a request, or finds the caller's own for the same terms that is still open or was rejected. */
+  "cap/ask": route<Grant>(PEOPLE)({
+    namespace: NamespaceName,
+    scopes: Scopes,
+    ttl_seconds: v.optional(Count),
+    containers: Containers,
+    workload: v.optional(Workload),
+  }),
+  /** For the person who asked. Fails with `waiting` until the yes. */
+  "cap/token": route<{ grant: Grant; token: string }>(PEOPLE)({ id: Id }),
+  /** Those that are awaited or active, oldest first. `all` gives the last `limit` in any state. */
+  "cap/ls": route<Grant[]>(REVIEWERS)({ ...listing, all: v.optional(v.boolean(), false) }),
+  /** An id may be a unique prefix. A grant whose token has not left the hub is withdrawn. */
+  "cap/revoke": route<Grant>(REVIEWERS)({ id: Id, reason: v.optional(Reason) }),
+  /** The last `limit`, oldest first. */
+  "receipt/ls": route<ReceiptSummary[]>(REVIEWERS)(listing),
+  "receipt/get": route<Receipt>(REVIEWERS)({ id: Id }),
+};
+
+const allowance = { name: ClusterName, namespace: NamespaceName };
+
+export const clusterRoutes = {
+  /** For a cluster that exists, a new credential replaces the old. */
+  "cluster/add": route<{ url: string; credential: string; certificate: string; replaced: boolean }>(OWNER)({
+    name: ClusterName,
+  }),
+  "cluster/ls": route<ClusterView[]>(OWNER)({}),
+  "cluster/allow": route<ClusterView>(OWNER)({ ...allowance, scopes: Scopes }),
+  /** With no scopes, all of the namespace's. */
+  "cluster/disallow": route<ClusterView>(OWNER)({ ...allowance, scopes: v.optional(ScopeList, []) }),
+  /** Also drops its allowances, and revokes its grants. */
+  "cluster/revoke": route<Done>(OWNER)({ name: ClusterName }),
+};

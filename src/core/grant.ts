@@ -1,0 +1,47 @@
+import type { Terms } from "./terms.ts";
+
+/**
+ * `pending` waits for a person, `approved` for its holder to fetch the token. `expired` is also the end of a
+ * request that nobody answered, and `withdrawn` that of one which was called off before its token left the hub.
+ */
+export type GrantState =
+  "pending" | "approved" | "active" | "released" | "revoked" | "expired" | "rejected" | "withdrawn";
+
+/** One capability, from the first ask to its end. Times are Unix milliseconds. */
+export interface Grant extends Omit<Terms, "containers"> {
+  /** The token's id. */
+  id: string;
+  state: GrantState;
+  /** `hub` for one that a person asked for. */
+  cluster: string;
+  asked_by: string;
+  job_uid: string | null;
+  subject: string;
+  /** What it is compared with: the last terms that were approved for the same workload. */
+  workload: string;
+  /** Of the terms as a reviewer reads them. */
+  terms_sha256: string;
+  /** Null when a standing allowance covered it. */
+  request_id: string | null;
+  approved_by: string[];
+  opened_at: number;
+  issued_at: number | null;
+  expires_at: number | null;
+  /** When its holder said that it was done with it. */
+  released_at: number | null;
+  reason: string | null;
+}
+
+export const GRANT_PREFIX = "cap-";
+
+/** Its token has not left the hub, and still may. */
+export function isAwaited({ state }: Grant): boolean {
+  return state === "pending" || state === "approved";
+}
+
+/** Its token would pass every check but the list of revoked ids. */
+export function isDenied({ state, expires_at }: Grant, now: number): boolean {
+  return (state === "released" || state === "revoked") && now < (expires_at ?? 0);
+}
+
+export const jobSubject = (namespace: string, name: string): string => `job/${namespace}/${name}`;

@@ -1,0 +1,144 @@
+import { actorOf, type Caller, checkGranted, isGranted, THE_HUB } from "../../core/access.ts";
+import { APPROVAL_REQUIRED, type capabilityRoutes, type ReceiptSummary } from "../../core/api/capabilities.ts";
+import { EnvvError } from "../../core/errors.ts";
+import { GRANT_PREFIX, type Grant, isAwaited } from "../../core/grant.ts";
+import { RECEIPT_PREFIX, type Receipt } from "../../core/receipt.ts";
+import { describeTerms, projectOf } from "../../core/terms.ts";
+import { GRANT, GRANT_ORDER } from "../capabilities/grants.ts";
+import * as issuing from "../capabilities/issuing.ts";
+import { awaitNews } from "../capabilities/news.ts";
+import { keepReceipt, RECEIPT, RECEIPT_ORDER } from "../capabilities/receipts.ts";
+import type { Hub } from "../hub.ts";
+import { under } from "../store/keys.ts";
+import type { Handlers } from "./handler.ts";
+
+const NANOS = 1e9;
+
+/** A cluster may name only its own grant, and only with the Job that it was for. */
+function grantOfJob(hub: Hub, { name }: Caller, job_uid: string, id: string | undefined): Grant | undefined {
+  const grant = id === undefined ? issuing.findAsked(hub, name, job_uid) : hub.grants.current(id);
+  if (!grant || (grant.cluster === name && grant.job_uid === job_uid)) return grant;
+  throw new EnvvError("denied", `the grant ${grant.id} is not this Job's`);
+}
+
+function checkWorkload(workload: string, namespace: string): string {
+  if (workload.split("/")[1] === namespace) return workload;
+  throw new EnvvError("invalid", `the workload ${workload} is not in the namespace ${namespace}`);
+}
+
+const withPrefix = (prefix: string, typed: string): string =>
+  prefix +
+  typed
+    .trim()
+    .toLowerCase()
+    .replace(RegExp(`^${prefix}`), "");
+
+function only<Item>(matches: Item[], what: "grant" | "receipt", typed: string): Item {
+  const hint = `list them with: ${what === "grant" ? "envv cap ls --all" : "envv receipt ls"}`;
+  if (matches.length > 1) throw new EnvvError("ambiguous", `more than one ${what}'s id starts with ${typed}`, hint);
+  if (!matches[0]) throw new EnvvError("not_found", `there is no ${what} ${typed}`, hint);
+  return matches[0];
+}
+
+const readableBy =
+  (caller: Caller, wanted: string | undefined) =>
+  ({ namespace }: { namespace: string }): boolean =>
+    (wanted ?? namespace) === namespace && isGranted(caller, projectOf(namespace));
+
+/** The newest `limit` of an index's records that `pick` gives an item for, oldest first. */
+async function newest<Stored, Item>(hub: Hub, index: string, limit: number, pick: (stored: Stored) => Item[]) {
+  const items: Item[] = [];
+  for await (const entries of hub.store.scan<Stored>({ ...under(index), reverse: true })) {
+    for (const [, stored] of entries) {
+      if (items.length >= limit) return items.reverse();
+      items.push(...pick(stored));
+    }
+  }
+  return items.reverse();
+}
+
+export const capabilityHandlers: Handlers<typeof capabilityRoutes> = {
+  "capabilities/mint"({ subject, scopes, job_uid, containers, ...input }, { hub, caller }) {
+    const namespace = subject.split("/")[1] as string;
+    const workload = checkWorkload(input.workload ?? subject, namespace);
+    const seconds = input.ttl_seconds || Math.ceil((input.ttl_nanos ?? 0) / NANOS);
+    const terms = issuing.checkTerms(hub, { namespace, scopes, containers }, seconds);
+    issuing.checkUnpaused(hub);
+    const earlier = grantOfJob(hub, caller, job_uid, undefined);
+    if (earlier && earlier.subject !== subject) throw new EnvvError("denied", "that job_uid is another Job's");
+    const ask = { cluster: caller.name, asked_by: actorOf(caller), job_uid, subject, workload, terms };
+    const grant = earlier ? issuing.reviseGrant(hub, earlier, terms) : issuing.openGrant(hub, ask, job_uid);
+    if (grant.state === "pending") return { error: APPROVAL_REQUIRED, approval_id: grant.request_id as string };
+    return { capability: JSON.parse(issuing.fetchToken(hub, grant)) };
+  },
+
+  "capabilities/release"({ capability_id, job_uid, reason }, { hub, caller }) {
+    const grant = grantOfJob(hub, caller, job_uid, capability_id);
+    if (grant) issuing.releaseGrant(hub, grant, reason || null);
+    return { released: grant !== undefined };
+  },
+
+  receipts(report, { hub, caller }) {
+    const grant = grantOfJob(hub, caller, report.job_uid, report.capability_id);
+    return { receipt_id: keepReceipt(hub, caller, report, grant), accepted: true };
+  },
+
+  "capabilities/news"({ version }, { hub, caller, cutoff }) {
+    hub.clusters.lastSeen.set(caller.name, hub.now());
+    return awaitNews(hub, caller.name, version, cutoff);
+  },
+
+  "cap/key": (_input, { hub }) => ({ key: hub.grants.key }),
+
+  "cap/ask"({ ttl_seconds, workload: named, ...asked }, { hub, caller }) {
+    checkGranted(caller, projectOf(asked.namespace));
+    const workload = checkWorkload(named ?? `namespace/${asked.namespace}/*`, asked.namespace);
+    const terms = issuing.checkTerms(hub, asked, ttl_seconds);
+    issuing.checkUnpaused(hub);
+    const what = JSON.stringify([caller.name, workload, describeTerms(terms)]);
+    const earlier = issuing.findAsked(hub, THE_HUB, what);
+    if (earlier && (isAwaited(earlier) || earlier.state === "rejected")) return earlier;
+    const ask = { cluster: THE_HUB, asked_by: caller.name, job_uid: null, subject: workload, workload, terms };
+    return issuing.openGrant(hub, ask, what);
+  },
+
+  "cap/token"({ id }, { hub, caller }) {
+    const grant = hub.grants.current(id);
+    if (grant?.asked_by !== caller.name) throw new EnvvError("not_found", `you have asked for no grant ${id}`);
+    checkGranted(caller, projectOf(grant.namespace));
+    const token = issuing.fetchToken(hub, grant);
+    return { token, grant: hub.grants.find(id) as Grant };
+  },
+
+  async "cap/ls"({ all, namespace, limit }, { hub, caller }) {
+    await hub.expire();
+    await hub.grants.retireExpired();
+    const isReadable = readableBy(caller, namespace);
+    if (all) return newest(hub, GRANT_ORDER, limit, (id: string) => [hub.grants.find(id) as Grant].filter(isReadable));
+    return hub.grants
+      .live()
+      .filter((grant) => (isAwaited(grant) || grant.state === "active") && isReadable(grant))
+      .sort((a, b) => a.opened_at - b.opened_at);
+  },
+
+  async "cap/revoke"({ id: typed, reason }, { hub, caller }) {
+    const prefix = withPrefix(GRANT_PREFIX, typed);
+    const live = hub.grants.live().filter(({ id }) => id.startsWith(prefix));
+    const finished = await hub.store.list<Grant>({ ...under(GRANT + prefix), limit: 2 });
+    const id = only([...new Set([...live, ...finished].map((grant) => grant.id))], "grant", typed);
+    const grant = hub.grants.current(id) as Grant;
+    checkGranted(caller, projectOf(grant.namespace));
+    issuing.revokeGrant(hub, caller.name, grant, reason || null);
+    return hub.grants.find(id) as Grant;
+  },
+
+  "receipt/ls": ({ namespace, limit }, { hub, caller }) =>
+    newest(hub, RECEIPT_ORDER, limit, (summary: ReceiptSummary) => [summary].filter(readableBy(caller, namespace))),
+
+  async "receipt/get"({ id }, { hub, caller }) {
+    const matches = await hub.store.list<Receipt>({ ...under(RECEIPT + withPrefix(RECEIPT_PREFIX, id)), limit: 2 });
+    const receipt = only(matches, "receipt", id);
+    checkGranted(caller, projectOf(receipt.namespace));
+    return receipt;
+  },
+};

@@ -1,0 +1,71 @@
+import { THE_HUB } from "../../core/access.ts";
+import type { clusterRoutes } from "../../core/api/capabilities.ts";
+import { EnvvError } from "../../core/errors.ts";
+import type { Grant } from "../../core/grant.ts";
+import { grantsOf } from "../../core/scope.ts";
+import { projectOf } from "../../core/terms.ts";
+import { applyAllowance, revokeGrant } from "../capabilities/issuing.ts";
+import type { Hub } from "../hub.ts";
+import { paced } from "../pace.ts";
+import type { Handlers } from "./handler.ts";
+
+function forGrantsOf(hub: Hub, name: string, work: (grant: Grant) => void): Promise<void> {
+  const own = hub.grants.live().filter(({ cluster }) => cluster === name);
+  return paced(hub.store, own, ({ id }) => work(hub.grants.current(id) as Grant));
+}
+
+/** The same for every spelling of one scope. It throws on an invalid one. */
+const meaningOf = (scope: string): string => JSON.stringify(grantsOf([scope]));
+
+export const clusterHandlers: Handlers<typeof clusterRoutes> = {
+  "cluster/add"({ name }, { hub, keeper, caller }) {
+    if (name.toLowerCase() === THE_HUB) throw new EnvvError("invalid", `the name ${name} is reserved`);
+    const old = hub.clusters.table.get(name);
+    const replaced = old?.state === "active";
+    hub.clusters.table.set(name, { name, state: "active", allowances: old?.allowances ?? [] });
+    const credential = hub.credentials.issue("cluster", name);
+    hub.audit.append(caller.name, "cluster.add", { name, replaced });
+    hub.cutOff("cluster", name);
+    return { url: keeper.url, credential, certificate: hub.meta.tls.certificate, replaced };
+  },
+
+  "cluster/ls": (_input, { hub }) =>
+    [...hub.clusters.table.values()]
+      .map((cluster) => hub.clusters.viewOf(cluster))
+      .sort((a, b) => (a.name < b.name ? -1 : 1)),
+
+  async "cluster/allow"({ name, namespace, scopes }, { hub, caller }) {
+    if (hub.clusters.get(name).state === "revoked") {
+      throw new EnvvError("conflict", `the cluster ${name} is revoked`, `add it again with: envv cluster add ${name}`);
+    }
+    const all = [...scopes, ...hub.clusters.allowed(name, namespace)];
+    const distinct = new Map(all.map((scope) => [meaningOf(scope), scope.trim()]));
+    const view = hub.clusters.setAllowed(name, namespace, [...distinct.values()].sort());
+    hub.audit.append(caller.name, "cluster.allow", { name, namespace, scopes }, [projectOf(namespace)]);
+    await forGrantsOf(hub, name, (grant) => applyAllowance(hub, grant));
+    return view;
+  },
+
+  "cluster/disallow"({ name, namespace, scopes }, { hub, caller }) {
+    const allowed = hub.clusters.allowed(hub.clusters.get(name).name, namespace);
+    const stray = scopes.find((scope) => !allowed.map(meaningOf).includes(meaningOf(scope)));
+    if (stray !== undefined || allowed.length === 0) {
+      const message = `${name} has no allowance ${stray === undefined ? "" : `for ${stray} `}in ${namespace}`;
+      throw new EnvvError("not_found", message, "list them with: envv cluster ls");
+    }
+    const removed = scopes.length > 0 ? scopes : allowed;
+    const gone = new Set(removed.map(meaningOf));
+    const kept = allowed.filter((scope) => !gone.has(meaningOf(scope)));
+    hub.audit.append(caller.name, "cluster.disallow", { name, namespace, scopes: removed }, [projectOf(namespace)]);
+    return hub.clusters.setAllowed(name, namespace, kept);
+  },
+
+  async "cluster/revoke"({ name }, { hub, caller }) {
+    hub.clusters.table.set(name, { ...hub.clusters.get(name), state: "revoked", allowances: [] });
+    hub.credentials.revoke("cluster", name);
+    hub.audit.append(caller.name, "cluster.revoke", { name });
+    hub.cutOff("cluster", name);
+    await forGrantsOf(hub, name, (grant) => revokeGrant(hub, caller.name, grant, "its cluster was revoked"));
+    return {};
+  },
+};

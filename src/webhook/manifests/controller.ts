@@ -1,0 +1,50 @@
+import * as names from "../../core/chio-names.ts";
+import type { Install, Manifest } from "./install.ts";
+import { base64 } from "./tls.ts";
+import { floorVariables } from "./webhook.ts";
+import { account, deployment } from "./workload.ts";
+
+export function controllerObjects(install: Install): Manifest[] {
+  const leases = { apiGroups: ["coordination.k8s.io"], resources: ["leases"] };
+  return [
+    ...account(names.CONTROLLER_NAME, install, {
+      cluster: [
+        { apiGroups: ["batch"], resources: ["jobs"], verbs: ["get", "list", "watch", "patch"] },
+        { apiGroups: ["batch"], resources: ["jobs/status"], verbs: ["patch"] },
+        { apiGroups: [""], resources: ["pods"], verbs: ["list", "watch", "delete"] },
+        { apiGroups: [""], resources: ["events"], verbs: ["create", "patch"] },
+        { apiGroups: ["chio.world"], resources: ["chiopolicies"], verbs: ["list", "watch"] },
+      ],
+      local: [
+        {
+          apiGroups: [""],
+          resources: ["configmaps"],
+          verbs: ["get", "list", "watch", "create", "update", "patch", "delete"],
+        },
+        // A rule can't name what is yet to be created.
+        { ...leases, verbs: ["create"] },
+        { ...leases, resourceNames: [names.CONTROLLER_NAME], verbs: ["get", "update"] },
+      ],
+    }),
+    deployment(names.CONTROLLER_NAME, install, {
+      container: {
+        name: "controller",
+        args: ["controller"],
+        env: floorVariables(install),
+        envFrom: [{ secretRef: { name: names.ISSUER_SECRET } }],
+      },
+    }),
+  ];
+}
+
+export function issuerSecret(
+  namespace: string,
+  hub: { url: string; credential: string; certificate: string },
+): Manifest {
+  const data = {
+    [names.ISSUER_URL]: base64(hub.url),
+    [names.ISSUER_TOKEN]: base64(hub.credential),
+    [names.ISSUER_CERTIFICATE]: base64(hub.certificate),
+  };
+  return { apiVersion: "v1", kind: "Secret", metadata: { name: names.ISSUER_SECRET, namespace }, data };
+}
