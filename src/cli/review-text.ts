@@ -10,10 +10,10 @@ import { fields, table } from "./table.ts";
 export function reviewLines({ requests, files }: Review, reveal: boolean, stream: NodeJS.WriteStream): Text[] {
   const [first] = requests;
   const head = requests.length === 1 ? requestLines(first) : groupLines(requests);
-  const diffs = files.flatMap(({ id, path, before, after, maskKey }) => [
+  const diffs = files.flatMap(({ id, path, before, after, maskKey, whole }) => [
     "",
     ...(files.length > 1 ? [styled("bold", `${id}: ${path}`)] : []),
-    ...diffLines(before, after, { maskKey, reveal }, stream),
+    ...diffLines(before, after, { maskKey, reveal, whole }, stream),
   ]);
   const warnings = new Set(requests.flatMap(warningsOn));
   return [...head, ...diffs, "", ...[...warnings].map((text) => [styled("yellow", "warning: "), text])];

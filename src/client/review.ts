@@ -14,6 +14,8 @@ export interface ReviewedFile extends RequestFile {
   before: Content | null;
   after: Content;
   maskKey: Buffer;
+  /** A capability's terms are granted anew in full, so those that have not changed are read too. */
+  whole: boolean;
 }
 
 /** Requests that this client has found, from their bytes, to remove and add the same lines. */
@@ -84,7 +86,8 @@ function checkerOf(reply: ReviewReply): (request: RequestView) => ReviewedFile[]
       const pair = `${file.base_sha256} ${file.sha256}`;
       const lines = digests.get(pair) ?? summarizeChange(before?.bytes ?? null, after.bytes).digest;
       digests.set(pair, lines);
-      return { ...file, before, after, lines, maskKey: Buffer.from(reply.mask_keys[file.project] ?? "", "hex") };
+      const maskKey = Buffer.from(reply.mask_keys[file.project] ?? "", "hex");
+      return { ...file, before, after, lines, maskKey, whole: request.kind === "capability" };
     });
     if (request.sha256 !== resultHash(files) || request.base_sha256 !== baseHash(files)) {
       throw mismatch("its hashes are not those of its files");

@@ -92,7 +92,7 @@ export class DiffLayout {
     const head = at > 0 ? CONTEXT_ROWS : 0;
     const tail = at < this.view.blocks.length - 1 ? CONTEXT_ROWS : 0;
     const folded = rows - head - tail;
-    if (folded < 2 || this.options.isOpen?.(at)) {
+    if (folded < 2 || this.view.whole || this.options.isOpen?.(at)) {
       this.add("context", at, rows, from(0));
       return;
     }

@@ -28,6 +28,7 @@ export interface DiffView {
   /** What the lines alone would not tell, such as that the file is new. */
   notes: string[];
   blocks: Block[];
+  whole?: boolean;
   lastLineNumber: number;
   /** Masks one row of a block, when it is wanted. A block that stays is read from its `after` side. */
   line(block: Block, side: keyof Edit, index: number): DiffLine;
@@ -38,12 +39,14 @@ export interface DiffView {
 export interface DiffOptions {
   maskKey: Buffer;
   reveal: boolean;
+  /** The lines that stay are shown too, and never folded. */
+  whole?: boolean;
 }
 
 const ABSENT: Content = { bytes: Buffer.alloc(0), spans: [], foreign: false };
 
 /** Diffs the real bytes and then masks them, so that a changed secret is always a changed line. */
-export function buildDiff(before: Content | null, after: Content, { maskKey, reveal }: DiffOptions): DiffView {
+export function buildDiff(before: Content | null, after: Content, { maskKey, reveal, whole }: DiffOptions): DiffView {
   const old = sideOf("before", before ?? ABSENT, maskKey);
   const fresh = sideOf("after", after, maskKey);
   const edits = diffLines(old.lines, fresh.lines);
@@ -66,6 +69,7 @@ export function buildDiff(before: Content | null, after: Content, { maskKey, rev
     warnings: [...suspects.values()],
     notes: notesOn(before, after, edits, reveal),
     blocks: blocksOf(files, edits, rotated),
+    whole,
     lastLineNumber: Math.max(old.lines.count, fresh.lines.count),
     line: (block, side, index) => lineOf(files, block, side, index),
     linesIn: ({ after: rows }, start, end) =>

@@ -11,7 +11,7 @@ import { dim, flow, red, type Size, type Words, yellow } from "./text.ts";
 const SIDE_BY_SIDE_FROM = 160;
 
 interface Comparable {
-  files: { before: Content | null; after: Content; maskKey: Buffer }[];
+  files: { before: Content | null; after: Content; maskKey: Buffer; whole?: boolean }[];
 }
 
 interface Loaded<Value> {
@@ -66,7 +66,9 @@ export class Reader<Value extends Comparable> {
     const fetched = reveal ? this.fetched.revealed : this.fetched.masked;
     fetched.want(`${selection} ${version}`, async () => {
       const value = await load(reveal);
-      const views = value.files.map(({ before, after, maskKey }) => buildDiff(before, after, { maskKey, reveal }));
+      const views = value.files.map(({ before, after, maskKey, whole }) =>
+        buildDiff(before, after, { maskKey, reveal, whole }),
+      );
       return { value, pane: new DiffPane(views) };
     });
     if (fetched.value && fetched.value.pane !== this.shown?.pane) {
