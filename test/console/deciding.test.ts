@@ -129,6 +129,20 @@ describe.concurrent("deciding", () => {
     await ui.sees(/signed +ana \(1 of 2\)/);
   });
 
+  test("a capability waits in the same queue, and is issued on the same key", async (context) => {
+    const { hub, ui } = await held(context);
+    const terms = { namespace: "pay", scopes: ["ledger:invoke"], containers: [{ name: "run", image: "pay:1" }] };
+    const { id } = await hub.owner.call("cap/ask", { ...terms, workload: "job/pay/nightly" });
+    await ui.sees("k8s job/pay/nightly");
+    await ui.press("j");
+    expect(await ui.sees(/\+ .*ledger:invoke.*\+ .*pay:1/s)).toMatch(/asked by +owner/);
+    expect(await ui.ask("a")).toContain("Approve the capability for job/pay/nightly");
+    await ui.press("y");
+    await ui.sees("Approved job/pay/nightly");
+    await hub.owner.call("cap/token", { id });
+    await ui.sees("issued");
+  });
+
   test("a bundle shows each of its files", async (context) => {
     const { hub } = await fleet(context, { names: [] });
     await hub.setSecrets("web", { CERT: "a\ncertificate\n", KEY: "a\nprivate\nkey\n" });

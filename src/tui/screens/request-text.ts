@@ -31,7 +31,7 @@ const pathsOf = ({ files }: RequestView): string => files.map(({ path }) => path
 
 export function titleOf({ first, size }: QueueRow): Words {
   const where = size > 1 ? cyan(`${count(size)} hosts`) : first.node;
-  return [first.kind === "capability" && magenta("k8s "), where, " ", bold(first.target)];
+  return [first.kind === "capability" && size === 1 ? magenta("k8s") : where, " ", bold(first.target)];
 }
 
 /** A row of the queue, on two lines. */
@@ -39,7 +39,10 @@ export function rowOf(row: QueueRow, width: number): string[] {
   const { first } = row;
   const lines = [green(`+${first.added}`), " ", red(`-${first.removed}`)];
   const age = dim(duration(Date.now() - first.opened_at).padStart(4));
-  const what = first.secrets.length > 0 ? secretsOf(first.secrets, 3) : dim(pathsOf(first));
+  const what =
+    first.secrets.length > 0
+      ? secretsOf(first.secrets, 3)
+      : dim(first.kind === "push" ? pathsOf(first) : `capability, from ${first.node}`);
   const news = [first.warning && first.state === "pending" && red("failed before"), progressOf(row)].filter(Boolean);
   const detail = first.state === "pending" ? what : first.reason;
   return [line(width, titleOf(row), [lines, age]), line(width, ["  ", joined([...news, detail])])];
@@ -92,6 +95,7 @@ export function surroundOf(row: QueueRow, review: Review | undefined, width: num
   const hosts = review?.requests ?? [];
   const many = hosts.length > 1;
   const [file] = shown.files;
+  const isPush = shown.kind === "push";
   const samePaths = hosts.every((host) => pathsOf(host) === pathsOf(shown));
   const signed = live.signers.length > 0 ? live.signers.join(", ") : "nobody yet";
   const header = fields(width, [
@@ -108,12 +112,14 @@ export function surroundOf(row: QueueRow, review: Review | undefined, width: num
     ],
     shown.files.length > 1
       ? ["bundle", `${plural(shown.files.length, "file")}, written together`]
-      : [shown.kind === "push" ? "path" : "for", file?.path],
-    ["source", shown.files.length === 1 && `${file?.project}, ${file?.source}`],
+      : isPush
+        ? ["path", file?.path]
+        : ["cluster", shown.node],
+    ["source", isPush && shown.files.length === 1 && `${file?.project}, ${file?.source}`],
     ["sha256", [hashesOf(shown), dim(`  request ${shown.id}`)]],
     ["secrets", secretsOf(shown.secrets, MAX_SECRETS_IN_HEADER)],
     [
-      shown.authors.length > 0 ? "edit by" : "opened",
+      shown.authors.length === 0 ? "opened" : isPush ? "edit by" : "asked by",
       joined([
         some(shown.authors, 6),
         ago(live.opened_at),
