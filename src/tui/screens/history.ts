@@ -187,7 +187,8 @@ export class HistoryScreen implements Screen {
         ]) ?? list.paint(room, (snapshot, width) => this.rowOf(snapshot, width), { rowsEach: 2 }),
     };
     if (!pair) return titled(snapshots, size);
-    const title = bold(pair.from ? `#${pair.from.number} → #${pair.to.number}` : `#${pair.to.number}`);
+    const numbers = pair.from ? `#${pair.from.number} → #${pair.to.number}` : `#${pair.to.number}`;
+    const title = [this.reader.focused && `${shown.node} ${shown.target} `, bold(numbers)];
     const about = (snapshot?: Snapshot): Words =>
       snapshot &&
       joined([`#${snapshot.number} ${shortHash(snapshot.sha256)}`, timestamp(snapshot.at), originOf(snapshot)]);
