@@ -18,6 +18,9 @@ const HEARTBEAT_MS = 10 * SECOND;
 export async function* events({ hub, keeper, caller, cutoff }: Call): AsyncGenerator<HubEvent> {
   const watcher: Watcher = { topics: new Set(), groups: new Map(), wake: () => {} };
   const reviews = mayReview(caller);
+  // Even an empty event would tell an editor that a host was written, and so that the value they set was a new one.
+  const hasNews = (): boolean =>
+    reviews ? watcher.topics.size + watcher.groups.size > 0 : watcher.topics.has("vault");
 
   async function* rows(keys: string[], first: number): AsyncGenerator<HubEvent> {
     for (let from = 0, to = first; from === 0 || from < keys.length; from = to, to += ROWS_PER_EVENT) {
@@ -35,8 +38,8 @@ export async function* events({ hub, keeper, caller, cutoff }: Call): AsyncGener
     yield { type: "hello", identity: identityOf(caller), status };
     yield* rows(reviews ? [...hub.queue.groups.keys()] : [], FIRST_ROWS);
     for (;;) {
-      if (watcher.topics.size + watcher.groups.size === 0) {
-        await cutoff.wait((wake) => Object.assign(watcher, { wake }), HEARTBEAT_MS);
+      if (!hasNews()) {
+        await cutoff.wait((wake) => Object.assign(watcher, { wake: () => hasNews() && wake() }), HEARTBEAT_MS);
       }
       cutoff.check();
       const keys = [...watcher.groups].flatMap(([key, request]) => (reviews && mayDecide(caller, request) ? key : []));

@@ -1,0 +1,26 @@
+import { afterEach, beforeEach, expect, test } from "vitest";
+import { startHub } from "../support/hub.ts";
+import { scriptedNode, yes } from "../support/node.ts";
+
+let hub;
+const set = (value) => hub.setSecrets("web", { PASSWORD: value });
+
+beforeEach(async () => {
+  hub = await startHub();
+  await set("first-password");
+  await hub.setFile("web", "app.conf", "password {{ PASSWORD }}\n");
+});
+afterEach(() => hub.stop());
+
+test("an editor's stream is silent about what hosts and reviewers do", async () => {
+  const node = await scriptedNode(hub, "prod");
+  const editor = await hub.addUser("ci", "editor", ["web"]);
+  for await (const event of editor.stream("events", {})) {
+    if (event.type === "changed") return expect(event.topics).toEqual(["vault"]);
+    if (event.type !== "queue") continue;
+    await node.report();
+    await yes(hub.owner, await hub.requests());
+    await node.sync();
+    await set("second-password");
+  }
+});
