@@ -19,7 +19,7 @@ export interface Member {
 /** A row names these; the diff shows them all. */
 const MAX_LISTED_SECRETS = 50;
 
-/** By the ids of both contents, which no two vaults share. */
+/** By the project, whose secrets it names, and the ids of both contents, which no two vaults share. */
 const summaries = new LRUCache<string, ChangeSummary & { secrets: SecretChange[] }>({ max: 1000 });
 
 export function openPushRequest(hub: Hub, node: string, unit: string, members: Member[], terms: Terms): Request {
@@ -71,7 +71,7 @@ export function whyOutdated(request: Request, members: Member[], terms: Terms | 
 }
 
 function summarize(hub: Hub, project: string, baseId: string | null, id: string) {
-  const key = `${baseId} ${id}`;
+  const key = `${project} ${baseId} ${id}`;
   const cached = summaries.get(key);
   if (cached) return cached;
   const [before, after] = [baseId === null ? null : hub.contents.get(baseId), hub.contents.get(id)];

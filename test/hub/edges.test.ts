@@ -24,3 +24,13 @@ test("an editor's stream is silent about what hosts and reviewers do", async () 
     await set("second-password");
   }
 });
+
+test("a request never names another project's secret, even for the very same files", async () => {
+  for (const project of ["web", "shop"]) {
+    await hub.setFile(project, "app.conf", "no password\n");
+    const node = await scriptedNode(hub, project, { projects: [project], targets: [{ project }] });
+    node.files.conf = "password first-password\n";
+    await node.report();
+  }
+  expect((await hub.requests()).map(({ secrets }) => secrets.map(({ name }) => name))).toEqual([["PASSWORD"], []]);
+});
