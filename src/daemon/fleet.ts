@@ -50,7 +50,7 @@ export interface TargetRecord {
 export interface UnitRecord {
   rejected: { sha256: string; request_id: string }[];
   /** Bytes whose rejection was lifted: they need a new yes under any policy. */
-  ask: string | null;
+  ask: string[];
   attempts: Attempts | null;
   last_result: string | null;
 }
@@ -80,7 +80,7 @@ export interface Node {
   wake: (() => void) | null;
 }
 
-const NEW_UNIT: UnitRecord = { rejected: [], ask: null, attempts: null, last_result: null };
+const NEW_UNIT: UnitRecord = { rejected: [], ask: [], attempts: null, last_result: null };
 
 export function currentTargets({ targets }: Node): TargetRecord[] {
   return [...targets.values()].filter(({ gone }) => !gone);

@@ -96,7 +96,7 @@ function planUnit(unit: Unit): Plan {
   }
   if (record.attempts?.stopped) return withoutRequest(unit, "failed", record.attempts.reason);
   const want = unit.members.filter((target) => !knowsHostFile(target)).map(({ report }) => report.id);
-  const terms = termsFor(unit, record.ask === sha256);
+  const terms = termsFor(unit, record.ask.includes(sha256));
   if (want.length === 0) return planPush(unit, members, sha256, terms);
   return { ...withoutRequest(unit, "syncing", null, "the file on the host has changed"), want, held: terms !== null };
 }

@@ -92,7 +92,7 @@ function settle(hub: Hub, node: Node, result: ApplyResult): void {
   if (before.last_result === result.id) return;
   const attempts = afterResult(before.attempts, result, hub.now());
   const applied = outcome === "applied";
-  const ask = applied && before.ask === sha256 ? null : before.ask;
+  const ask = applied ? before.ask.filter((lifted) => lifted !== sha256) : before.ask;
   hub.fleet.updateUnit(name, target, { attempts, ask, last_result: result.id });
 
   if (attempts.failures <= AUDITED_FAILURES || attempts.stopped || reason !== before.attempts?.reason) {

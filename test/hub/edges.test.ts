@@ -34,3 +34,16 @@ test("a request never names another project's secret, even for the very same fil
   }
   expect((await hub.requests()).map(({ secrets }) => secrets.map(({ name }) => name))).toEqual([["PASSWORD"], []]);
 });
+
+test("once-rejected bytes need a yes under any policy, even after another rejection is lifted", async () => {
+  const node = await scriptedNode(hub, "prod");
+  await node.report();
+  for (const value of ["first-password", "second-password"]) {
+    await set(value);
+    await hub.owner.call("request/reject", { ids: (await hub.requests()).map(({ id }) => id) });
+    await hub.owner.call("node/retry", { node: "prod", target: "conf", rejected: true });
+  }
+  await hub.owner.call("node/policy", { node: "prod", approval: "none" });
+  await set("first-password");
+  expect(await node.beat()).toMatchObject({ pushes: [], units: [{ state: "held" }] });
+});

@@ -127,7 +127,10 @@ export const nodeHandlers: Handlers<typeof nodeRoutes> = {
       const standing = state === "failed" ? `can't be rendered: ${reason}` : `is ${state.replace("_", " ")}`;
       throw new EnvvError("conflict", `there is nothing to retry: ${target} on ${name} ${standing}`);
     }
-    const lifted = rejection && { ask: rejection.sha256, rejected: record.rejected.filter((it) => it !== rejection) };
+    const lifted = rejection && {
+      ask: [...record.ask, rejection.sha256],
+      rejected: record.rejected.filter((it) => it !== rejection),
+    };
     hub.fleet.updateUnit(name, unit, { attempts: null, ...lifted });
     hub.audit.append(caller.name, "node.retry", { node: name, target: unit, rejected: Boolean(rejection) }, projects);
     await hub.reconcile([node]);
