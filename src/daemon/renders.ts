@@ -111,7 +111,9 @@ export class Renders {
     if (source.kind === "file") {
       const file = this.projects.file(project, source.name);
       const template = this.template(file);
-      const edits = mergeEdits([file.edits, ...[...template.names].map((name) => values.get(name)?.edits ?? [])]);
+      // A name with a `default` may be missing, and removing its value changes the render.
+      const editsOf = (name: string): Edits => values.get(name)?.edits ?? this.projects.removalsOf(project);
+      const edits = mergeEdits([file.edits, ...[...template.names].map(editsOf)]);
       const lookup = (name: string) => {
         const record = values.get(name);
         return record && toValue(record);

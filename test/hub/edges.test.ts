@@ -47,3 +47,13 @@ test("once-rejected bytes need a yes under any policy, even after another reject
   await set("first-password");
   expect(await node.beat()).toMatchObject({ pushes: [], units: [{ state: "held" }] });
 });
+
+test("whoever removes a value, so that its default shows, is an author of that change", async () => {
+  await hub.setSecrets("web", { ALLOW: "10.0.0.1" }, { plain: true });
+  await hub.setFile("web", "app.conf", 'allow {{ ALLOW | default: "all" }}\n');
+  await (await scriptedNode(hub, "prod", { approval: "none" })).sync();
+  await hub.owner.call("node/policy", { node: "prod", quorum: 2 });
+  const ada = await hub.addUser("ada", "approver", ["web"]);
+  await ada.call("secret/rm", { project: "web", name: "ALLOW", force: true });
+  expect(await hub.requests()).toMatchObject([{ authors: ["ada"] }]);
+});
