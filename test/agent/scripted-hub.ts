@@ -27,6 +27,8 @@ export async function startScriptedHub() {
       return response.end(JSON.stringify({ name: names.get(body.secret), credential: body.secret }));
     }
     const script = scripts.get(names.get(request.headers.authorization.slice("Bearer ".length)));
+    // The last beat of an agent that has been stopped may arrive late, and must not take the next run's push.
+    if (script.once && !body.once) return response.destroy();
     script.results.push(...body.results);
     const pushes = script.pushes.splice(0);
     const reply = { now: Date.now(), approval_key: script.key, cursor: "", units: [], pushes, want: [] };
@@ -53,6 +55,7 @@ export async function startScriptedHub() {
     /** Runs the agent once on one push, and resolves with its result. */
     async deliver(host, push, shown) {
       const results = hub.offer(host, [push], shown);
+      scripts.get(host.name).once = true;
       await host.once();
       return results.at(-1);
     },
