@@ -93,8 +93,8 @@ function checkBinding(token: Token, change: Change): void {
   if (token.target !== change.target) throw refusal("the approval is for another target");
   const { files } = signedChange(change);
   const differs = (field: keyof Token["files"][number]): boolean =>
-    files.some((file, index) => file[field] !== token.files[index]?.[field]);
-  if (token.files.length !== files.length || differs("id")) throw refusal("the approval is for other files");
+    JSON.stringify(files.map((file) => file[field])) !== JSON.stringify(token.files.map((file) => file[field]));
+  if (differs("id")) throw refusal("the approval is for other files");
   if (differs("path")) throw refusal("the approval is for another path");
   if (differs("sha256")) throw refusal("the approval is for other bytes");
   if (differs("base_sha256")) throw refusal("the approval is for another base: the file has changed since the review");

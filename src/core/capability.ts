@@ -46,6 +46,7 @@ export function parseCapability(text: string): ParsedCapability {
   if (Buffer.byteLength(text) > MAX_CAPABILITY_BYTES) throw tooLarge("it", MAX_CAPABILITY_BYTES);
   const value = parseStrictJson(text, MAX_CAPABILITY_DEPTH);
   if (!isObject(value)) throw new EnvvError("invalid", "it is not a JSON object");
+  // Stryker disable next-line ObjectLiteral,BooleanLiteral: stopping at the first issue only saves work
   const result = v.safeParse(CapabilitySchema, value, { abortEarly: true });
   if (!result.success) {
     throw new EnvvError("invalid", `its field ${v.getDotPath(result.issues[0])} is missing or invalid`);

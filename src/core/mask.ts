@@ -106,7 +106,7 @@ export class MaskedFile {
     for (let line = start; line < end && !reveal; line++) {
       if (presumes(line)) hidden.push(presumedIn(this.lines, line, known, maskKey));
     }
-    return hidden.length > 1 ? mergeSpans(hidden.flat()) : known;
+    return mergeSpans(hidden.flat());
   }
 
   private maskOf({ start, end, name, fingerprint }: Span): Segment {
@@ -119,13 +119,14 @@ export class MaskedFile {
   }
 }
 
-const PLAIN = /^[\t -~]*$/;
+const UNUSUAL = /[^\t -~]/;
 
 function decode(bytes: Buffer, tone: Segment["tone"]): Segment[] {
   if (bytes.length === 0) return [];
   const utf8 = isUtf8(bytes);
   const text = bytes.toString(utf8 ? "utf8" : "latin1");
-  if (PLAIN.test(text)) return [{ text, tone }];
+  // Stryker disable next-line ConditionalExpression: the loop gives the same answer, more slowly
+  if (!UNUSUAL.test(text)) return [{ text, tone }];
   const segments: Segment[] = [];
   for (const character of text) {
     const shown = character === "\t" ? character : draw(character, utf8);

@@ -23,6 +23,7 @@ export function privateKeysIn(text: string, maskKey: Buffer): Span[] {
   for (const { index: start, 0: header } of text.matchAll(KEY_BEGINS)) {
     if (start < (spans.at(-1)?.end ?? 0)) continue;
     const closed: number = endsRemain ? endOf(KEY_ENDS, start) : 0;
+    // Stryker disable next-line ConditionalExpression,EqualityOperator: it only saves searching again in vain
     endsRemain = closed > 0;
     const key = text.slice(start, closed || endOf(KEY_WITHOUT_END, start + header.length)).trimEnd();
     spans.push({ start, end: start + key.length, name: PRIVATE_KEY, fingerprint: fingerprint(maskKey, "", key) });
@@ -59,9 +60,12 @@ export function presumedIn(lines: Lines, line: number, known: Span[], maskKey: B
 }
 
 function shownLength(line: string): number {
-  const [lead, , name = "", separator = ""] = LEADING_NAME.exec(line) ?? [];
-  const plain = lead && name.split(/[_.-]+/).every((word) => WORD.test(word));
-  return plain && (separator.trim() || isDirective(line, name)) ? lead.length : line.search(/[^ \t]|$/);
+  const indent = line.search(/[^ \t]|$/);
+  const match = LEADING_NAME.exec(line);
+  if (!match) return indent;
+  const [lead, , name = "", separator = ""] = match;
+  const plain = name.split(/[_.-]+/).every((word) => WORD.test(word));
+  return plain && (separator.trim() || isDirective(line, name)) ? lead.length : indent;
 }
 
 /** A word before a space may as well begin a comment, a passphrase or a note about a password. */
