@@ -61,7 +61,8 @@ test.each([
   ["other bytes", { files: [cert, { ...key, sha256: hash("4") }] }],
   ["another base", { files: [cert, { ...key, base_sha256: hash("4") }] }],
 ])("an approval is refused as %s (case %#)", (reason, fields) => {
-  expect(() => check(approval(fields))).toThrow(reason);
+  const refusal = { code: "denied", message: expect.stringContaining(reason) };
+  expect(() => check(approval(fields))).toThrow(expect.objectContaining(refusal));
 });
 
 test("an approval is refused once used, and by a host that has not seen the hub's key", () => {

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import * as steps from "../../src/core/admission-steps.ts";
 import { isSigned, normalHex, parseCapability, signCapability, validityOf } from "../../src/core/capability.ts";
+import { EnvvError } from "../../src/core/errors.ts";
 import { MAX_CAPABILITY_BYTES } from "../../src/core/limits.ts";
 import { covers, grantsOf, parseMintScope, parseScope, splitList } from "../../src/core/scope.ts";
 import { keyPair } from "./keys.ts";
@@ -114,6 +115,7 @@ test("tools:NAME is short for NAME:invoke only as a whole scope", () => {
 
 test("a bad scope is refused with its cause, and a list drops its blanks", () => {
   expect(() => parseScope(" invoke ")).toThrow('"invoke": it names no operation');
+  expect(() => parseScope("")).toThrow(EnvvError);
   for (const scope of ["a:reread", "a:writer"]) expect(() => parseScope(scope)).toThrow("none of the operations");
   expect(() => parseScope("other:s:a:get")).toThrow("none of the known forms");
   expect(splitList(" a:get, ,b:get,")).toEqual(["a:get", "b:get"]);

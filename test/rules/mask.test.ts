@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { Lines } from "../../src/core/lines.ts";
 import { MaskedFile, maskContent, spansOf } from "../../src/core/mask.ts";
+import { privateKeysIn } from "../../src/core/presumed-secrets.ts";
 import { mergeSpans, spansIn, uncovered } from "../../src/core/spans.ts";
 
 const maskKey = Buffer.alloc(32);
@@ -87,7 +88,14 @@ test.each([
   ["server {", "server {"],
   ["  });  ", "  });  "],
   ["}}}}", "■"],
-  ["  ", "  "],
+  ["}\n  \n", "}\n  \n"],
+  ["  # secret v4lue;", "  ■"],
+  ["deny from all now; ", "deny ■"],
+  ["deny from all ; now", "■"],
+  ["hunter2 v4lue", "■"],
+  ["s3_key v4lue", "s3_key ■"],
+  ["motd 1 two three four", "motd ■"],
+  ["this is my p4ss", "■"],
   ["a=\0b", "‹host file, binary›"],
 ])("the host's line %j is shown as %j", (line, expected) => {
   expect(onHost(line)).toBe(expected);
@@ -96,6 +104,7 @@ test.each([
 test("a known secret in a host's line keeps its name, and only punctuation shows beside it", () => {
   expect(onHost('a\nkey "xx";\n', [span(7, 9)])).toBe('■\nkey "‹K k›";\n');
   expect(onHost("key  xx  ;", [span(5, 7)])).toBe("key  ‹K k›  ;");
+  expect(onHost("key xx ", [span(4, 6)])).toBe("key ‹K k› ");
   expect(onHost("key uxxw", [span(5, 7)])).toBe("key ■‹K k›■");
   expect(onHost("p x\ny q\nr", [span(2, 5)])).toBe("p ‹K k, 2 lines› ■\n■");
 });
@@ -111,6 +120,7 @@ test("a private key is hidden from its first line to its last, or as far as it g
   expect(masked(key("CERTIFICATE"))).toBe(key("CERTIFICATE"));
   const cut = "-----BEGIN PRIVATE KEY-----\nAB+/\ncd==\n";
   expect(masked(`${cut}; ${cut}`)).toBe("‹private key, 3 lines›\n; ‹private key, 3 lines›\n");
+  expect(bounds(privateKeysIn(`${cut}${cut} `, maskKey))).toBe(`private key 0-${2 * cut.length - 1}`);
   expect(masked(`${cut}${key("PRIVATE KEY")};`)).toBe("‹private key, 6 lines›;");
 });
 

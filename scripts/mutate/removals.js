@@ -1,0 +1,88 @@
+// Stryker has no mutant that removes one call. So in a copy of the source, each guard becomes
+// `(false ? WITHOUT : GUARD)`, and Stryker is given only that `false` to flip.
+import { cpSync, mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join, resolve } from "node:path";
+import { CALLS, NAMED, TESTS } from "./guards.js";
+import { isCaught, runStryker } from "./stryker.js";
+
+const SWITCH = "(false /* guard ";
+const ARGUMENTS = String.raw`\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)`;
+
+const read = (file) => readFileSync(file, "utf8");
+const lineOf = (text, at) => text.slice(0, at).split("\n").length;
+
+function locateNamed({ name, file, code, without = "false" }) {
+  const parts = read(file).split(code);
+  if (parts.length !== 2) throw new Error(`the guard "${name}" must stand once in ${file}, as: ${code}`);
+  return { name, file, start: parts[0].length, end: parts[0].length + code.length, without };
+}
+
+function locateCalls({ kind, under, callee, without }) {
+  const files = readdirSync("src", { recursive: true }).map((file) => join("src", file));
+  const call = new RegExp(String.raw`(?<!function )\b(?:${callee})${ARGUMENTS}`, "g");
+  const found = files
+    .filter((file) => file.startsWith(under) && file.endsWith(".ts"))
+    .flatMap((file) =>
+      [...read(file).matchAll(call)].map(({ index: start, 0: code }) => {
+        return { name: `${kind}: ${code.split("(")[0]}`, file, start, end: start + code.length, without };
+      }),
+    );
+  if (found.length === 0) throw new Error(`there is no ${kind} under ${under} that matches ${callee}`);
+  return found;
+}
+
+/** The file's text with a switch around each of its guards. Two guards may nest. */
+function withSwitches(file, guards) {
+  const insertions = guards.flatMap(({ id, start, end, without }) => [
+    { at: start, text: `${SWITCH}${id} */ ? (${without}) : (` },
+    { at: end, text: "))" },
+  ]);
+  return insertions
+    .sort((a, b) => b.at - a.at)
+    .reduce((made, { at, text }) => made.slice(0, at) + text + made.slice(at), read(file));
+}
+
+function plant(copy, guards) {
+  for (const file of new Set(guards.map(({ file }) => file))) {
+    const own = guards.filter((guard) => guard.file === file);
+    const text = withSwitches(file, own);
+    writeFileSync(join(copy, file), text);
+    for (const guard of own) {
+      const at = text.indexOf(`${SWITCH}${guard.id} `) + 1;
+      Object.assign(guard, { line: lineOf(text, at), column: at - text.lastIndexOf("\n", at) - 1 });
+    }
+  }
+}
+
+/** Removes each guard in turn. Resolves with a line for each removal that no test noticed. */
+export async function mutateGuards({ only }) {
+  const guards = [...NAMED.map(locateNamed), ...CALLS.flatMap(locateCalls)]
+    .map((guard, id) => ({ ...guard, id }))
+    .filter(({ name, file }) => only.test(`${name} ${file}`));
+  const [root, copy] = [process.cwd(), mkdtempSync(join(tmpdir(), "envv-mutate-"))];
+  try {
+    for (const path of ["package.json", "src", "test", "scripts"]) cpSync(path, join(copy, path), { recursive: true });
+    symlinkSync(resolve("node_modules"), join(copy, "node_modules"));
+    plant(copy, guards);
+    process.chdir(copy);
+    const mutate = guards.map(({ file, line, column }) => `${file}:${line}:${column}-${line}:${column + 5}`);
+    return report(guards, await runStryker(TESTS, { mutate, inPlace: true }));
+  } finally {
+    process.chdir(root);
+    rmSync(copy, { recursive: true, force: true });
+  }
+}
+
+function report(guards, mutants) {
+  console.log("\n| Guard | Where | Its removal |\n|---|---|---|");
+  const missed = guards.flatMap(({ name, file, line, column }) => {
+    const isOwn = ({ fileName, location: { start } }) =>
+      fileName.endsWith(file) && start.line === line && start.column === column + 1;
+    const mutant = mutants.find(isOwn) ?? { status: "NotFound" };
+    console.log(`| ${name} | ${file}:${line} | ${mutant.status} |`);
+    return isCaught(mutant) ? [] : `${mutant.status}: ${name}, at ${file}:${line}`;
+  });
+  console.log(`\n${guards.length - missed.length} of ${guards.length} removals were caught.`);
+  return missed;
+}

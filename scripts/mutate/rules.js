@@ -1,0 +1,42 @@
+import { relative } from "node:path";
+import { isCaught, runStryker } from "./stryker.js";
+
+/** Files of src/core, and the tests that must catch their mutants. A mutant outside any function runs all of these. */
+const RULES = [
+  { files: ["approval", "device-signature"], tests: ["rules/approval"] },
+  { files: ["request"], tests: ["rules/request"] },
+  { files: ["quorum"], tests: ["rules/quorum"] },
+  { files: ["attempts"], tests: ["rules/attempts"] },
+  { files: ["access"], tests: ["rules/access"] },
+  { files: ["capability", "admission-steps"], tests: ["rules/capability"] },
+  { files: ["scope"], tests: ["admission/scope", "rules/capability"] },
+  { files: ["mask", "spans", "presumed-secrets"], tests: ["rules/mask"] },
+  { files: ["smuggling"], tests: ["rules/smuggling"] },
+];
+
+/** Every mutant that Stryker makes of the core's rules, but those of text. Resolves with a line for each survivor. */
+export async function mutateRules({ incremental, only }) {
+  const mutants = [];
+  for (const { files, tests } of RULES.filter(({ files }) => only.test(files.join()))) {
+    const options = {
+      mutate: files.map((name) => `src/core/${name}.ts`),
+      mutator: { excludedMutations: ["StringLiteral"] },
+      incremental,
+      incrementalFile: `reports/${files[0]}.json`,
+    };
+    const paths = tests.map((name) => `test/${name}.test.ts`);
+    mutants.push(...(await runStryker(paths, options)));
+  }
+  const tried = mutants.filter(({ status }) => status !== "Ignored");
+  console.log("| Rule | Mutants | Caught | Of them by a timeout |\n|---|--:|--:|--:|");
+  for (const file of new Set(tried.map(({ fileName }) => fileName))) {
+    const own = tried.filter(({ fileName }) => fileName === file);
+    const timeouts = own.filter(({ status }) => status === "Timeout");
+    console.log(`| ${relative(".", file)} | ${own.length} | ${own.filter(isCaught).length} | ${timeouts.length} |`);
+  }
+  return tried
+    .filter((mutant) => !isCaught(mutant))
+    .map(({ status, fileName, location: { start }, replacement }) => {
+      return `${status}: ${relative(".", fileName)}:${start.line}:${start.column} as ${replacement.replace(/\s+/g, " ")}`;
+    });
+}
