@@ -30,7 +30,7 @@ export const GROUPS: Group[] = [
   { heading: "Kubernetes", commands: ["cap"], load: () => import("./commands/cap.ts") },
   { heading: "Kubernetes", commands: ["cluster"], load: () => import("./commands/cluster.ts") },
   { heading: "Kubernetes", commands: ["receipt"], load: () => import("./commands/receipt.ts") },
-  { heading: "Kubernetes", commands: ["k8s", "webhook"], load: () => import("./commands/k8s.ts") },
+  { heading: "Kubernetes", commands: ["k8s", "webhook", "controller"], load: () => import("./commands/k8s.ts") },
   { heading: "People", commands: ["user", "login", "logout", "whoami"], load: () => import("./commands/people.ts") },
   { heading: "People", commands: ["notify"], load: () => import("./commands/notify.ts") },
   {

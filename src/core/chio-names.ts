@@ -18,6 +18,8 @@ export const SELF_POLICY = ["chio.world/exempt", "chio.world/required-scopes"];
 // Job annotations
 
 export const SCOPES = "chio.world/scopes";
+/** Images, separated by commas, that the Job's token admits with any command: for what other webhooks add or alter. */
+export const ALLOW_IMAGES = "chio.world/allow-images";
 export const CAPABILITY_ID = "chio.world/capability-id";
 export const CAPABILITY_EXPIRES_AT = "chio.world/capability-expires-at";
 export const RELEASED_AT = "chio.world/released-at";

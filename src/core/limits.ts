@@ -119,11 +119,14 @@ export const MAX_SCOPES = 256;
 export const MINT_FAILURE_GRACE_MS = 10 * MINUTE;
 /** The longest that the hub holds a controller's question for news: under a proxy's idle limit. */
 export const NEWS_WAIT_MS = 20 * SECOND;
+export const ISSUER_CALL_MS = 10 * SECOND;
+/** How long the other replica waits for a controller that has died. */
+export const LEASE_MS = 15 * SECOND;
 /** Chio's bound on a pod's receipt annotation. */
 export const MAX_POD_RECEIPT_BYTES = 32 * KiB;
 /** A Job's steps wait in one ConfigMap, which holds 1 MiB. */
 export const MAX_RECEIPT_STEPS = 1000;
-export const RECEIPT_PAYLOAD_BYTES = 512 * KiB;
+export const RECEIPT_PAYLOAD_BYTES = 384 * KiB;
 export const MAX_RECEIPT_BYTES = 4 * MiB;
 
 export function tooLarge(what: string, limit: number): EnvvError {

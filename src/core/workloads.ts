@@ -1,6 +1,7 @@
 import * as v from "valibot";
 import { type Document, parseAllDocuments, type ScalarTag, type Tags } from "yaml";
 import { asEnvvError, EnvvError } from "./errors.ts";
+import { withCompletionIndex } from "./indexed-job.ts";
 import { lineAt } from "./line-number.ts";
 import { parse } from "./parse.ts";
 import { MetadataSchema, type Pod, PodSchema } from "./review.ts";
@@ -77,7 +78,9 @@ function workloadsOf(value: unknown): Workload[] {
   const path = POD_PATHS.get(kind);
   if (!path) return [];
   const name = metadata?.name ?? metadata?.generateName ?? "";
-  const template = path.reduce<unknown>((parent, key) => (parent as Record<string, unknown> | null)?.[key], object);
-  const pod = parse(PodSchema, template, `pod of ${kind} ${name}`);
+  const at = (keys: string[]): unknown =>
+    keys.reduce<unknown>((parent, key) => (parent as Record<string, unknown> | null)?.[key], object);
+  const template = parse(PodSchema, at(path), `pod of ${kind} ${name}`);
+  const pod = withCompletionIndex(template, at([...path.slice(0, -1), "completionMode"]));
   return [{ kind, name, namespace: metadata?.namespace ?? undefined, pod }];
 }

@@ -6,4 +6,5 @@ resources:
   - crd.yaml
   - rbac.yaml
   - webhook.yaml
+  - controller.yaml
   - configurations.yaml

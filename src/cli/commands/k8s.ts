@@ -7,6 +7,7 @@ import { parseCount } from "../arguments.ts";
 import { command, pathOf } from "../command.ts";
 import { printBytes, warn } from "../output.ts";
 import { stopSignal } from "../signals.ts";
+import { register as registerController } from "./controller.ts";
 
 declare const ENVV_VERSION: string;
 
@@ -22,9 +23,12 @@ export function register(program: Command): void {
     .option("--image <image>", "The image built from deploy/Dockerfile", `envv:${ENVV_VERSION}`)
     .option("--namespace <name>", "The namespace to run in", SYSTEM_NAMESPACE)
     .option("--cert-manager", "Have cert-manager issue the serving certificate")
+    .option("--no-controller", "Leave out the controller of governed Jobs")
     .action(printManifests);
   registerWebhook(k8s);
   registerWebhook(program);
+  registerController(k8s);
+  registerController(program);
 }
 
 export function floorOptions(parent: Command): Command {

@@ -30,7 +30,10 @@ export function controllerObjects(install: Install): Manifest[] {
       container: {
         name: "controller",
         args: ["controller"],
-        env: floorVariables(install),
+        env: [
+          ...floorVariables(install),
+          { name: "POD_NAME", valueFrom: { fieldRef: { fieldPath: "metadata.name" } } },
+        ],
         envFrom: [{ secretRef: { name: names.ISSUER_SECRET } }],
       },
     }),

@@ -1,5 +1,6 @@
 import { stringify } from "yaml";
 import { configurations } from "./configurations.ts";
+import { controllerObjects } from "./controller.ts";
 import { policyDefinition } from "./crd.ts";
 import type { Install, Manifest } from "./install.ts";
 import { tlsObjects } from "./tls.ts";
@@ -13,6 +14,7 @@ export function manifestFiles(install: Install): Record<string, Manifest[]> {
     "rbac.yaml": webhookAccount(install),
     "certificate.yaml": tlsObjects(install),
     "webhook.yaml": webhookWorkload(install),
+    "controller.yaml": install.controller === false ? [] : controllerObjects(install),
     "configurations.yaml": configurations(install),
   };
 }

@@ -4,6 +4,8 @@ export interface Install {
   image: string;
   trustedKeys: string[];
   requiredScopes: string[];
+  /** False leaves out the Job controller. */
+  controller?: boolean;
   /** Who provides the serving certificate: we, as PEM; cert-manager; or, when absent, the operator. */
   tls?: { certificate: string; key: string } | "cert-manager";
 }

@@ -13,6 +13,7 @@ export interface InstallOptions extends FloorOptions {
   image: string;
   namespace: string;
   certManager?: boolean;
+  controller?: boolean;
 }
 
 /** Checks here what would otherwise stop the pods from starting, and makes the serving certificate. */
@@ -27,6 +28,7 @@ export async function prepareInstall(options: InstallOptions, env: NodeJS.Proces
   return {
     namespace,
     image,
+    controller: options.controller,
     trustedKeys: [...floor.trustedKeys],
     requiredScopes: floor.requiredScopes.map(({ text }) => text),
     tls: options.certManager ? "cert-manager" : await selfSignedCertificate({ ...certificate, now: Date.now() }),

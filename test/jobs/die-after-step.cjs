@@ -1,0 +1,19 @@
+// Preloaded into the controller: it is killed the moment a step that it has never taken before has had its effect.
+const { appendFileSync, readFileSync } = require("node:fs");
+const { ClientRequest } = require("node:http");
+
+const journal = process.env.STEP_JOURNAL;
+const NO_STEP = /\/(leases|events|news)\b/;
+const { end } = ClientRequest.prototype;
+
+ClientRequest.prototype.end = function (body = "", ...rest) {
+  if (this.method !== "GET" && !NO_STEP.test(this.path)) {
+    const step = `${this.method} ${this.path} ${body.replace(/\d/g, "")}\n`;
+    this.prependListener("response", ({ statusCode }) => {
+      if (statusCode >= 300 || readFileSync(journal, "utf8").includes(step)) return;
+      appendFileSync(journal, step);
+      process.kill(process.pid, "SIGKILL");
+    });
+  }
+  return end.call(this, body, ...rest);
+};
