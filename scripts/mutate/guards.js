@@ -80,6 +80,10 @@ const DEVICES = [
 ];
 
 const HOSTS = [
+  ...inFile("agent/swap", [
+    ["the file is unchanged at the swap", "!isUntouched(file)"],
+    ["the staged copy is unchanged at the swap", "hashOf(readHostFile(file.staged)) !== file.sha256"],
+  ]),
   ...inFile("core/approval", [
     ["the token's path", 'differs("path")'],
     ["the token's base", 'differs("base_sha256")'],
@@ -101,6 +105,11 @@ const HOSTS = [
 ];
 
 const HUB = [
+  ...inFile("daemon/handlers/capabilities", [
+    ["a cluster names only its own grant", "grant.cluster === name", "true"],
+    ["a grant is for its own Job", "grant.job_uid === job_uid", "true"],
+    ["a person fetches only their own token", "grant?.asked_by !== caller.name", "!grant"],
+  ]),
   ...inFile("daemon/reconcile", [
     ["a rejection is final", "rejected.sha256 === sha256"],
     ["a node gets only its own projects", "!node.record.projects.includes(report.project)"],
@@ -111,14 +120,14 @@ const HUB = [
 ];
 
 const ADMISSION = inFile("core/admission", [
-  [
-    "admission step: the cluster's policies",
-    "applyPolicies(token, rules.policies, pod, old)",
-    "{ allowed: true, findings: [] }",
-  ],
+  ["the cluster's policies", "applyPolicies(token, rules.policies, pod, old)", "{ allowed: true, findings: [] }"],
 ]);
 
-export const NAMED = [...HELD_PUSH, ...DEVICES, ...HOSTS, ...HUB, ...ADMISSION];
+const KINDS = { "held push": HELD_PUSH, device: DEVICES, host: HOSTS, hub: HUB, "admission step": ADMISSION };
+
+export const NAMED = Object.entries(KINDS).flatMap(([kind, guards]) =>
+  guards.map((guard) => ({ ...guard, name: `${kind}: ${guard.name}` })),
+);
 
 /** Every call of these is a guard, so a new route's checks are tried without being listed. */
 export const CALLS = [

@@ -75,12 +75,12 @@ export async function mutateGuards({ only }) {
 }
 
 function report(guards, mutants) {
-  console.log("\n| Guard | Where | Its removal |\n|---|---|---|");
+  console.log("\n| Guard | Where | Its removal fails |\n|---|---|---|");
   const missed = guards.flatMap(({ name, file, line, column }) => {
     const isOwn = ({ fileName, location: { start } }) =>
       fileName.endsWith(file) && start.line === line && start.column === column + 1;
     const mutant = mutants.find(isOwn) ?? { status: "NotFound" };
-    console.log(`| ${name} | ${file}:${line} | ${mutant.status} |`);
+    console.log(`| ${name} | ${file}:${line} | ${mutant.killedBy?.[0]?.split("#")[1] ?? mutant.status} |`);
     return isCaught(mutant) ? [] : `${mutant.status}: ${name}, at ${file}:${line}`;
   });
   console.log(`\n${guards.length - missed.length} of ${guards.length} removals were caught.`);

@@ -1,4 +1,5 @@
 import { afterEach, beforeEach, expect, test } from "vitest";
+import { addHost } from "../support/host.ts";
 import { startHub } from "../support/hub.ts";
 import { scriptedNode, yes } from "../support/node.ts";
 
@@ -56,4 +57,14 @@ test("whoever removes a value, so that its default shows, is an author of that c
   const ada = await hub.addUser("ada", "approver", ["web"]);
   await ada.call("secret/rm", { project: "web", name: "ALLOW", force: true });
   expect(await hub.requests()).toMatchObject([{ authors: ["ada"] }]);
+});
+
+test.each([
+  ["the host's file", (host) => `: %s; echo edited > ${host.path("app.conf")}`, "edited\n"],
+  ["the staged copy", () => "echo edited > %s", null],
+])("nothing is swapped in once %s has changed under the validator", async (_, validate, left) => {
+  const host = await addHost(hub, (own) => [{ id: "app.conf", validate: validate(own) }]);
+  await host.once();
+  expect(host.read("app.conf")).toBe(left);
+  expect((await hub.audit("node.apply"))[0].detail).toMatchObject({ outcome: "refused" });
 });

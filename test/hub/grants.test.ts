@@ -70,3 +70,11 @@ test("an editor is not told which hosts still hold a secret that nothing uses", 
   expect((await where(ada)).targets).toHaveLength(1);
   expect((await where(await hub.addUser("ci", "editor", ["web"]))).targets).toEqual([]);
 });
+
+test("someone who has lost a namespace no longer gets the token that they asked for in it", async () => {
+  const cy = await hub.addUser("cy", "editor", ["k8s:pay"]);
+  const { id, request_id } = await cy.call("cap/ask", { namespace: "pay", scopes: ["ledger:invoke"] });
+  await yes(hub.owner, { id: request_id });
+  await hub.owner.call("user/invite", { name: "cy", role: "editor", projects: ["k8s:other"] });
+  expect(await codeOf(cy.call("cap/token", { id }))).toBe("denied");
+});
