@@ -127,8 +127,10 @@ const ACTIONS = {
   replay: {
     weight: 1,
     args: { host: index },
-    run({ hosts }, { host: at }) {
-      const host = pick(hosts, at);
+    async run(world, { host: at }) {
+      const host = pick(world.hosts, at);
+      // A replay bypasses the hub, which must first get any result that is still owed to it.
+      await runHost(world, host);
       return host.used.length > 0 && replay(host, host.used.at(-1)).then(() => true);
     },
   },
