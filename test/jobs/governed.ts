@@ -10,7 +10,8 @@ export const PATIENTLY = { timeout: 40_000, interval: 100 };
 
 /** Like `expect.poll`, which loses track of tests that run side by side. */
 export function soon(read) {
-  const matcher = (_target, name) => (expected) => vi.waitFor(async () => expect(await read())[name](expected), PATIENTLY);
+  const matcher = (_target, name) => (expected) =>
+    vi.waitFor(async () => expect(await read())[name](expected), PATIENTLY);
   return new Proxy({}, { get: matcher });
 }
 

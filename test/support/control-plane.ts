@@ -7,6 +7,7 @@ import { Agent, request } from "node:https";
 import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
 import { vi } from "vitest";
 import { parseAllDocuments } from "yaml";
@@ -133,6 +134,21 @@ export async function startControlPlane() {
     if (reply.status >= 300) throw new Error(`${method} ${path}: ${reply.body.message ?? reply.body}`);
     return reply.body;
   }
+  /** Resolves once a collection is being watched, with its changes. */
+  async function watch(path) {
+    const headers = { authorization: `Bearer ${adminToken}` };
+    const [input] = await once(
+      request(`${server}${path}?watch=true&resourceVersion=0`, { agent, headers }).end(),
+      "response",
+    );
+    return (async function* () {
+      try {
+        for await (const line of createInterface({ input })) yield JSON.parse(line);
+      } finally {
+        input.destroy();
+      }
+    })();
+  }
   /** `{ code, stdout, stderr }`. An input that is no string is sent as JSON. */
   const kubectl = (args, input = "") =>
     run(which("kubectl"), args, {
@@ -226,5 +242,5 @@ export async function startControlPlane() {
     "kube-api-qps": 500,
     "kube-api-burst": 1000,
   });
-  return { folder, server, kubeconfig, api, must, kubectl, kubeconfigFor, namespace, install, stop };
+  return { folder, server, kubeconfig, api, must, watch, kubectl, kubeconfigFor, namespace, install, stop };
 }
