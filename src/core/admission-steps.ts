@@ -105,6 +105,13 @@ export function checkRevocation({ id }: CapabilityBody, revoked: ReadonlySet<str
   return { reason: "revoked", message: `capability token ${quote(id)} has been released or revoked` };
 }
 
+/** Clusters trust one key, so without this an allowance in one would open the same namespace in all the others. */
+export function checkCluster({ envv_cluster }: CapabilityBody, cluster: string | undefined): Denial | undefined {
+  const missed = unlisted("cluster", cluster, envv_cluster === undefined ? null : [envv_cluster]);
+  if (!missed) return undefined;
+  return { reason: "binding_mismatch", message: `capability token binding does not cover ${missed}` };
+}
+
 export function checkBinding(
   { capability, unknownBindings: [unknown] }: Pick<ParsedCapability, "capability" | "unknownBindings">,
   { operation, namespace, resource, podSpec }: Context,

@@ -17,6 +17,8 @@ interface VerifiedToken extends Pick<ParsedCapability, "capability" | "unknownBi
 export interface ClusterRules {
   policies: readonly Policy[];
   revoked: ReadonlySet<string>;
+  /** The hub's name for this cluster, once its controller has written it. */
+  cluster?: string;
 }
 
 /** A miss of a policy that only audits. */
@@ -45,6 +47,7 @@ export function admission(floor: Floor): Decide {
     const denial =
       steps.checkValidity(capability, now) ??
       steps.checkRevocation(capability, rules.revoked) ??
+      steps.checkCluster(capability, rules.cluster) ??
       steps.checkBinding(token, { operation, namespace, resource, podSpec: pod.spec ?? null }) ??
       steps.checkScopes(capability, floor.requiredScopes);
     return denial ? deny(denial) : applyPolicies(token, rules.policies, pod, old);

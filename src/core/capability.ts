@@ -24,6 +24,8 @@ const CapabilitySchema = v.object({
   issued_at: seconds,
   expires_at: seconds,
   parameter_binding: v.nullish(v.pipe(v.custom<object>(isObject), BindingSchema)),
+  /** Ours alone: the hub's name for the cluster whose Job it was minted for. */
+  envv_cluster: v.optional(v.string()),
   signature: v.string(),
 });
 

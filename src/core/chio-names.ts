@@ -36,6 +36,8 @@ export const WEBHOOK_NAME = "chio-admission-controller";
 export const WEBHOOK_PORT = 8443;
 /** A ConfigMap in the webhook's namespace: each denied token's id, and its `expires_at` in Unix seconds. */
 export const REVOKED_CONFIG_MAP = "chio-revoked-capabilities";
+/** An annotation of that ConfigMap: the hub's name for this cluster. */
+export const CLUSTER = "chio.world/cluster";
 export const POLICY_API = "/apis/chio.world/v1alpha1";
 /** The Job controller's Deployment, ServiceAccount and Lease. */
 export const CONTROLLER_NAME = "chio-k8s-controller";

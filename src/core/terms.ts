@@ -21,6 +21,7 @@ export interface Issue {
   id: string;
   issuer: string;
   subject: string;
+  envv_cluster?: string;
   /** Unix seconds. */
   issued_at: number;
 }

@@ -1,7 +1,7 @@
 import type { Logger } from "pino";
 import type { ClusterRules } from "../core/admission.ts";
 import type { Denial } from "../core/admission-steps.ts";
-import { POLICY_API, REVOKED_CONFIG_MAP } from "../core/chio-names.ts";
+import { CLUSTER, POLICY_API, REVOKED_CONFIG_MAP } from "../core/chio-names.ts";
 import type { EnvvError } from "../core/errors.ts";
 import { compilePolicy, type Policy } from "../core/policy.ts";
 import type { Cluster, ClusterObject } from "./cluster.ts";
@@ -22,6 +22,7 @@ export const FLOOR_ALONE: RuleSource = { rulesFor: () => NO_RULES, mirrors: {} }
 export function watchRules(cluster: Cluster, log: Logger, signal: AbortSignal): RuleSource {
   const byNamespace = new Map<string, Policy[]>();
   let revoked = NO_RULES.revoked;
+  let clusterName: string | undefined;
   const failures = new Map<string, string>();
   const onError = (what: string) => (error: EnvvError) => {
     failures.set(what, `: ${error.message}`);
@@ -53,6 +54,7 @@ export function watchRules(cluster: Cluster, log: Logger, signal: AbortSignal): 
     selector: { fieldSelector: `metadata.name=${REVOKED_CONFIG_MAP}` },
     onChange(current) {
       revoked = new Set(Object.keys(current?.data ?? {}));
+      clusterName = current?.metadata.annotations?.[CLUSTER];
     },
     onError: onError("revoked capabilities"),
     signal,
@@ -66,7 +68,7 @@ export function watchRules(cluster: Cluster, log: Logger, signal: AbortSignal): 
     rulesFor(namespace) {
       if (policies.heardAt === undefined) return unlisted("policies");
       if (revocations.heardAt === undefined) return unlisted("revoked capabilities");
-      return { policies: byNamespace.get(namespace) ?? NO_RULES.policies, revoked };
+      return { policies: byNamespace.get(namespace) ?? NO_RULES.policies, revoked, cluster: clusterName };
     },
     mirrors: { policies, revocations },
   };

@@ -9,7 +9,14 @@ import { type Access, kubeconfigAccess, podAccess } from "./cluster-access.ts";
 const ACCOUNT_FOLDER = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 export interface ClusterObject {
-  metadata: { name: string; namespace?: string; uid: string; resourceVersion: string; generation?: number };
+  metadata: {
+    name: string;
+    namespace?: string;
+    uid: string;
+    resourceVersion: string;
+    generation?: number;
+    annotations?: Record<string, string>;
+  };
 }
 
 /**

@@ -13,6 +13,7 @@ import { signerOf } from "../../src/core/signature.ts";
 import { CONTROL_PLANE } from "../support/control-plane.ts";
 import { lacks } from "../support/programs.ts";
 import { inTerminal } from "../support/tmux.ts";
+import { addCluster } from "./cluster-client.ts";
 import { governed, jobSpec, PATIENTLY, soon, startGoverned } from "./governed.ts";
 
 const ONCE_EACH = ["mint", "release", "receipt"];
@@ -232,6 +233,14 @@ describe.skipIf(lacks(...CONTROL_PLANE, "tmux"))("governed Jobs on a real contro
       await soon(() => here.tryCopy(bearer)).toContain("released or revoked");
     });
 
+    test("a token that another cluster's allowance gave is denied here", async () => {
+      const [here, staging] = await Promise.all([namespace("twin", ASKS), addCluster(hub, "staging")]);
+      await hub.owner.call("cluster/allow", { name: "staging", namespace: "twin", scopes: ["ledger:invoke"] });
+      const { capability } = (await staging.mint("job", { subject: "job/twin/job" })).body;
+      const metadata = { annotations: { [names.CAPABILITY_TOKEN]: JSON.stringify(capability) } };
+      await soon(() => here.tryCopy({ metadata, spec: jobSpec().template.spec })).toContain('cover cluster "prod"');
+    });
+
     test("annotations that an author writes release no other Job's grant, and spare no receipt", async () => {
       const here = await namespace("forged");
       await Promise.all([here.create("other"), here.create("forger")]);
@@ -332,9 +341,10 @@ describe.skipIf(lacks(...CONTROL_PLANE, "tmux"))("governed Jobs on a real contro
     );
   });
 
-  test("against an issuer with only Chio's calls, a Job runs, is ended at its grant's end, and is reported", async () => {
+  test("against an issuer with only Chio's calls, a Job ends with its grant, and a lost grant is released", async () => {
     const seed = newSeed();
     const calls = [];
+    let losesReplies = false;
     const replies = {
       "/v1/capabilities/mint": ({ job_uid, subject, scopes }) => {
         const issued_at = Math.floor(Date.now() / 1000);
@@ -348,6 +358,7 @@ describe.skipIf(lacks(...CONTROL_PLANE, "tmux"))("governed Jobs on a real contro
     const issuer = createServer(async (request, response) => {
       const [input, reply] = [await json(request), replies[request.url]];
       if (reply) calls.push({ path: request.url, authorization: request.headers.authorization, ...input });
+      if (reply && losesReplies) return response.destroy();
       response.writeHead(reply ? 200 : 404).end(reply && JSON.stringify(reply(input)));
     }).listen(0, "127.0.0.1");
     await once(issuer, "listening");
@@ -371,6 +382,15 @@ describe.skipIf(lacks(...CONTROL_PLANE, "tmux"))("governed Jobs on a real contro
         { ...common, path: "/v1/capabilities/release", capability_id: `chio-${uid}` },
         { ...common, path: "/v1/receipts", capability_id: `chio-${uid}`, outcome: "failed" },
       ]);
+
+      losesReplies = true;
+      const lost = (await here.create("lost")).metadata.uid;
+      await soon(() => here.events("lost")).toContain("ChioSidecarUnreachable");
+      await here.remove("lost");
+      losesReplies = false;
+      await here.settled();
+      const releases = calls.filter(({ job_uid, path }) => job_uid === lost && path.endsWith("release"));
+      expect(releases).toMatchObject([{ capability_id: `chio-${lost}` }]);
     } finally {
       await controller.stop();
       issuer.close();

@@ -75,7 +75,7 @@ export function register(parent: Command): void {
       hint("put it in the daemon's passphrase file too, if it has one, and take a new backup");
     });
 
-  command(parent, "pause", "Stop all pushes, approved or not", "envv pause").action(async () => {
+  command(parent, "pause", "Stop all pushes and new tokens, approved or not", "envv pause").action(async () => {
     await openClient().call("pause", {});
     print({ paused: true }, ["paused: nothing is pushed until envv resume"]);
   });

@@ -15,6 +15,8 @@ export type MintReply = { capability: object } | { error: typeof APPROVAL_REQUIR
 /** What a controller would otherwise poll for. */
 export interface News {
   version: string;
+  /** The caller's own name. */
+  cluster: string;
   /** The uids of this cluster's Jobs that wait for a person. */
   waiting: string[];
   /** Every released or revoked id that has yet to expire, with its `expires_at` in Unix seconds. */

@@ -27,7 +27,7 @@ export function checkTerms(hub: Hub, asked: Omit<Terms, "ttl_seconds">, seconds:
   }
   const scopes = [...new Set(asked.scopes.map((scope) => scope.trim()))].sort();
   const terms = { namespace: asked.namespace, scopes, ttl_seconds, containers: asked.containers };
-  const longest = { id: GRANT_PREFIX + newId(), issuer: hub.grants.key, subject: "s".repeat(400), issued_at: 2 ** 40 };
+  const longest = { id: GRANT_PREFIX + newId(), issuer: hub.grants.key, subject: "s".repeat(600), issued_at: 2 ** 40 };
   tokenOf(terms, longest, () => "0".repeat(128));
   return terms;
 }
@@ -115,8 +115,9 @@ export function checkUnpaused(hub: Hub): void {
 export function fetchToken(hub: Hub, grant: Grant): string {
   if (grant.state !== "approved" && grant.state !== "active") throw refusalOf(grant);
   checkUnpaused(hub);
-  const { id, subject } = grant;
-  const issue = { id, issuer: hub.grants.key, subject, issued_at: (grant.issued_at as number) / SECOND };
+  const { id, subject, cluster } = grant;
+  const place = cluster === THE_HUB ? {} : { envv_cluster: cluster };
+  const issue = { id, issuer: hub.grants.key, subject, ...place, issued_at: (grant.issued_at as number) / SECOND };
   const token = tokenOf(hub.store.get(TERMS + id) as Terms, issue, hub.grants.sign);
   if (grant.state === "approved") {
     closeRequest(hub, grant, "consumed", null, grant.asked_by);

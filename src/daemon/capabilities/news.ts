@@ -11,7 +11,7 @@ function newsFor(hub: Hub, cluster: string): News {
   const waiting = grants.flatMap((it) => (it.cluster === cluster && it.state === "pending" && it.job_uid) || []);
   const denied = grants.filter((grant) => isDenied(grant, now));
   const revoked = Object.fromEntries(denied.map(({ id, expires_at }) => [id, (expires_at as number) / SECOND]));
-  return { version: sha256(JSON.stringify([waiting, revoked])), waiting, revoked };
+  return { version: sha256(JSON.stringify([waiting, revoked])), cluster, waiting, revoked };
 }
 
 /** Answers at once if the caller's version is old, and otherwise at the next change or after a while. */

@@ -1,5 +1,5 @@
 import type { Logger } from "pino";
-import { REVOKED_CONFIG_MAP } from "../../core/chio-names.ts";
+import { CLUSTER, REVOKED_CONFIG_MAP } from "../../core/chio-names.ts";
 import { asEnvvError } from "../../core/errors.ts";
 import { SECOND } from "../../core/limits.ts";
 import type { Cluster, ClusterObject } from "../cluster.ts";
@@ -12,13 +12,19 @@ const SKEW_MS = 5 * SECOND;
 /** What can be a ConfigMap's key. */
 export const isListable = (id: string): boolean => /^[\w-][\w.-]{0,252}$/.test(id);
 
-/** Keeps the ConfigMap of ids that the webhooks deny. An id leaves it at its expiry, and for no other reason. */
+type Stored = ClusterObject & { data?: object };
+
+/**
+ * Keeps the ConfigMap of ids that the webhooks deny. An id leaves it at its expiry, and for no other reason.
+ * It also tells them the hub's name for this cluster, so that they deny other clusters' tokens.
+ */
 export class Denylist {
   readonly listed: Promise<void>;
   private readonly path: string;
   private stored = new Map<string, string>();
   /** Written again if the ConfigMap loses them. */
   private readonly wanted = new Map<string, string>();
+  private readonly name: { stored?: string; wanted?: string } = {};
   private lastWrite: Promise<unknown> = Promise.resolve();
 
   constructor(
@@ -30,11 +36,11 @@ export class Denylist {
       if (!signal.aborted) log.warn({ error: asEnvvError(error).message }, "can't keep the list of revoked ids");
     };
     this.listed = new Promise((onListed) => {
-      mirror<ClusterObject & { data?: object }>(cluster, {
+      mirror<Stored>(cluster, {
         path: this.path,
         selector: { fieldSelector: `metadata.name=${REVOKED_CONFIG_MAP}` },
         onChange: (current) => {
-          this.stored = new Map(Object.entries(current?.data ?? {}));
+          this.remember(current);
           onChange();
         },
         onListed,
@@ -54,7 +60,8 @@ export class Denylist {
   }
 
   /** Resolves once these ids, each with its `expires_at`, are in the ConfigMap. Those that come together share a write. */
-  deny(ids: Record<string, number>): Promise<void> {
+  deny(ids: Record<string, number>, clusterName = this.name.wanted): Promise<void> {
+    this.name.wanted = clusterName;
     for (const [id, expiresAt] of Object.entries(ids)) if (isListable(id)) this.wanted.set(id, String(expiresAt));
     const write = this.lastWrite.then(() => this.write());
     this.lastWrite = write.catch(() => {});
@@ -67,13 +74,18 @@ export class Denylist {
     for (const [id, expiresAt] of this.wanted) if (isOver(expiresAt)) this.wanted.delete(id);
     const added = [...this.wanted].filter(([id]) => !this.stored.has(id));
     const pruned = [...this.stored].flatMap(([id, expiresAt]) => (isOver(expiresAt) ? [[id, null] as const] : []));
-    if (added.length + pruned.length === 0) return;
-    const patch = { data: Object.fromEntries([...added, ...pruned]) };
-    const whole = () => ({ metadata: { name: REVOKED_CONFIG_MAP }, data: Object.fromEntries(this.wanted) });
-    type Written = { data?: object };
-    const written =
-      (await this.cluster.call<Written>("PATCH", `${this.path}/${REVOKED_CONFIG_MAP}`, patch).catch(unlessGone)) ??
-      (await this.cluster.call<Written>("POST", this.path, whole()));
-    this.stored = new Map(Object.entries(written.data ?? {}));
+    const { stored: storedName, wanted: name = storedName } = this.name;
+    if (added.length + pruned.length === 0 && name === storedName) return;
+    const metadata = { name: REVOKED_CONFIG_MAP, annotations: { [CLUSTER]: name } };
+    const patch = { metadata, data: Object.fromEntries([...added, ...pruned]) };
+    this.remember(
+      (await this.cluster.call<Stored>("PATCH", `${this.path}/${REVOKED_CONFIG_MAP}`, patch).catch(unlessGone)) ??
+        (await this.cluster.call<Stored>("POST", this.path, { metadata, data: Object.fromEntries(this.wanted) })),
+    );
+  }
+
+  private remember(configMap: Stored | undefined): void {
+    this.stored = new Map(Object.entries(configMap?.data ?? {}));
+    this.name.stored = configMap?.metadata.annotations?.[CLUSTER];
   }
 }

@@ -51,6 +51,7 @@ interface Reply {
 
 const NewsSchema = v.object({
   version: v.string(),
+  cluster: v.string(),
   waiting: v.array(v.string()),
   revoked: v.record(v.string(), v.number()),
 });

@@ -9,7 +9,6 @@ type Metadata = ClusterObject["metadata"] & {
   namespace: string;
   generateName?: string;
   labels?: Labels;
-  annotations?: Labels;
   finalizers?: string[];
   deletionTimestamp?: string;
   ownerReferences?: { kind: string; name: string; uid: string; controller?: boolean }[];

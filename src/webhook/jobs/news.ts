@@ -22,7 +22,7 @@ export async function followNews(context: Context, visits: Visits, log: Logger, 
       const waited = context.waiting;
       context.waiting = new Set(news?.waiting);
       for (const uid of waited) if (!context.waiting.has(uid)) visits.add(uid);
-      if (news) await context.denylist.deny(news.revoked);
+      if (news) await context.denylist.deny(news.revoked, news.cluster);
       version = news?.version;
       await pause(news ? PACE_MS : NO_NEWS_MS, signal);
     } catch (error) {
