@@ -23,8 +23,9 @@ export function smugglingWarnings(before: Content, after: Content): Map<string, 
   const oldRisks = new Map<string, Map<string, Set<string>>>();
   for (const span of before.spans) {
     const byValue = oldRisks.get(span.name) ?? new Map<string, Set<string>>();
-    byValue.set(span.fingerprint, new Set([...(byValue.get(span.fingerprint) ?? []), ...risksOf(before, span)]));
-    oldRisks.set(span.name, byValue);
+    const risks = byValue.get(span.fingerprint) ?? new Set<string>();
+    for (const risk of risksOf(before, span)) risks.add(risk);
+    oldRisks.set(span.name, byValue.set(span.fingerprint, risks));
   }
   const kept = new Set(after.spans.map((span) => `${span.name} ${span.fingerprint}`));
   const baselines = new Map<string, Set<string>>();

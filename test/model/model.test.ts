@@ -25,10 +25,17 @@ async function checkConvergence(world) {
     await runHost(world, host);
     for (const request of world.rejections) await lift(world, request);
     for (const target of Object.keys(UNITS)) await perform(world, { kind: "retry", host: hosts.indexOf(host), target });
+    // The hub asks for the file of a stopped unit only once it is retried.
+    await runHost(world, host);
     await approveAll(world, host);
     await runHost(world, host);
     const conf = vault.template.replace("{{ node.name }}", host.name).replace("{{ PASSWORD }}", vault.PASSWORD);
-    expect(diskOf(host), `${host.name} ends in sync`).toEqual({ conf, cert: vault.CERT, key: vault.PASSWORD });
+    const { targets } = await hub.owner.call("node/show", { node: host.name });
+    expect(
+      targets.filter(({ state }) => state !== "in_sync"),
+      `${host.name} ends in sync`,
+    ).toEqual([]);
+    expect(diskOf(host)).toEqual({ conf, cert: vault.CERT, key: vault.PASSWORD });
   }
   ledger.checkQueue(await hub.requests());
 }

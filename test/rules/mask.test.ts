@@ -96,6 +96,7 @@ test.each([
   ["s3_key v4lue", "s3_key ■"],
   ["motd 1 two three four", "motd ■"],
   ["this is my p4ss", "■"],
+  ["use the key1", "use ■"],
   ["a=\0b", "‹host file, binary›"],
 ])("the host's line %j is shown as %j", (line, expected) => {
   expect(onHost(line)).toBe(expected);
