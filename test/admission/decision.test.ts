@@ -281,3 +281,9 @@ describe("an update", () => {
     );
   });
 });
+
+test("a token that was issued to one cluster admits no pod in another", () => {
+  const request = read(review(pod(token({ envv_cluster: "prod" }))));
+  const allowedIn = (cluster) => shared(request, { policies: [], revoked: new Set(), cluster }, Date.now()).allowed;
+  expect(["prod", "staging"].map(allowedIn)).toEqual([true, false]);
+});

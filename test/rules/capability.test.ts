@@ -120,3 +120,14 @@ test("a bad scope is refused with its cause, and a list drops its blanks", () =>
   expect(() => parseScope("other:s:a:get")).toThrow("none of the known forms");
   expect(splitList(" a:get, ,b:get,")).toEqual(["a:get", "b:get"]);
 });
+
+test("a token that names a cluster is denied in any other that knows its own name", () => {
+  const verdict = (envv_cluster, cluster) => reasonOf(steps.checkCluster({ envv_cluster }, cluster));
+  expect(verdict("prod", "staging")).toBe("binding_mismatch");
+  for (const names of [
+    ["prod", "prod"],
+    [undefined, "prod"],
+    ["prod", undefined],
+  ])
+    expect(verdict(...names)).toBeUndefined();
+});
