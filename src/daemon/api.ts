@@ -22,6 +22,8 @@ const KEEPERS_OWN: RouteName[] = ["lock", "unlock"];
 /** A reader that takes nothing for this long is dropped, as its stream holds a snapshot of the store open. */
 const STALLED_READER_MS = 5 * MINUTE;
 
+const HUNG_UP = new EnvvError("unreachable", "the caller has hung up");
+
 /** The API as one listener serves it. Whoever reaches the Unix socket is the owner; over TLS nobody is. */
 export function apiListener(keeper: Keeper, door: "socket" | "tls", log: Surroundings["log"]): RequestListener {
   function authorize(name: RouteName, { headers }: IncomingMessage): Caller {
@@ -40,7 +42,6 @@ export function apiListener(keeper: Keeper, door: "socket" | "tls", log: Surroun
     const caller = authorize(name, incoming);
 
     const cutoff = new Cutoff();
-    const hangUp = (): void => cutoff.cut(new EnvvError("unreachable", "the caller has hung up"));
     let hub: Hub | undefined;
     const call: Call = {
       keeper,
@@ -52,17 +53,19 @@ export function apiListener(keeper: Keeper, door: "socket" | "tls", log: Surroun
         return hub;
       },
     };
-    outgoing.once("close", hangUp);
-    try {
-      const output = await (handlers[name] as (input: unknown, call: Call) => unknown)(input, call);
-      if (isStream(output)) return await sendStream(outgoing, output, call);
-      const body = JSON.stringify(output);
-      await (hub?.store ?? keeper).durable();
-      send(outgoing, (routes[name] as Route).statusOf?.(output) ?? 200, body);
-    } finally {
-      outgoing.off("close", hangUp);
+    outgoing.once("close", () => {
+      cutoff.cut(HUNG_UP);
       hub?.calls.delete(cutoff);
-    }
+    });
+    // Not awaited here, so that a held beat does not keep its input alive.
+    return Promise.resolve((handlers[name] as (input: unknown, call: Call) => unknown)(input, call)).then(
+      async (output) => {
+        if (isStream(output)) return sendStream(outgoing, output, call);
+        const body = JSON.stringify(output);
+        await (hub?.store ?? keeper).durable();
+        send(outgoing, (routes[name] as Route).statusOf?.(output) ?? 200, body);
+      },
+    );
   }
 
   function fail({ env: { incoming, outgoing } }: Exchange, cause: unknown): Response {
@@ -95,12 +98,13 @@ function checkSize({ headers }: IncomingMessage, { role }: Caller): void {
 }
 
 /** Hono's own readers build a whole fetch Request, which doubles the cost of a beat. */
-function readBody(incoming: IncomingMessage): Promise<string> {
-  return new Promise((resolve, reject) => {
-    const chunks: Buffer[] = [];
-    incoming.on("data", (chunk) => chunks.push(chunk)).on("error", reject);
-    incoming.on("end", () => resolve(Buffer.concat(chunks.splice(0)).toString() || "{}"));
+async function readBody(incoming: IncomingMessage): Promise<string> {
+  const chunks: Buffer[] = [];
+  await new Promise((resolve, reject) => {
+    incoming.on("data", (chunk) => chunks.push(chunk));
+    incoming.on("end", resolve).on("error", reject);
   });
+  return Buffer.concat(chunks.splice(0)).toString() || "{}";
 }
 
 function send(outgoing: ServerResponse, status: number, body: string): void {

@@ -26,7 +26,7 @@ export function contentCache(maxSize: number): LRUCache<string, Content> {
 /** File contents, each stored once however many snapshots and hosts share it. */
 export class Contents {
   /** Holds only what is in the store. */
-  private readonly cache = contentCache(16 * MiB);
+  private readonly cache = contentCache(8 * MiB);
   /** While a prune runs: the ids that it must spare, as they came into use after it looked. */
   spared: Set<string> | null = null;
 

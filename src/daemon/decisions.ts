@@ -12,13 +12,13 @@ import { isQuiet } from "./node-views.ts";
 import { paced } from "./pace.ts";
 import { newId } from "./queue.ts";
 import { requestFor } from "./queue-views.ts";
-import { reconcile } from "./reconcile.ts";
+import { reconcileUnit } from "./reconcile.ts";
 
 /** The request as it stands now, after any edit or expiry that has yet to reach it. */
 function refreshed(hub: Hub, caller: Caller, id: string): Request {
   const request = requestFor(hub, caller, id);
   if (request.closed_at !== null) return request;
-  if (request.kind === "push") reconcile(hub, hub.fleet.get(request.node));
+  if (request.kind === "push") reconcileUnit(hub, hub.fleet.get(request.node), request.target);
   else hub.queue.revalidate(request);
   return requestFor(hub, caller, id);
 }
@@ -47,6 +47,7 @@ async function decide(hub: Hub, caller: Caller, ids: string[], verdict: Verdict)
   verdict.prepare?.(checked);
   const decision: Decision = { requests: [], quiet: [] };
   const quiet = new Set<string>();
+  const lastOf = new Map(checked.flatMap((request) => (request.kind === "push" ? [[request.node, request]] : [])));
   await paced(hub.store, checked, (before) => {
     verdict.cutoff.check();
     const current = refreshed(hub, caller, before.id);
@@ -56,7 +57,10 @@ async function decide(hub: Hub, caller: Caller, ids: string[], verdict: Verdict)
     const { id, target, state, signatures, quorum, after } = requestFor(hub, caller, before.id);
     const signers = signatures.map(({ name }) => name);
     decision.requests.push({ id, node: current.node, target, state, signers, quorum, after });
-    if (node) hub.refresh(node);
+    if (!node) return;
+    reconcileUnit(hub, node, target);
+    // A node's changes arrive together, so that they share one reload.
+    if (lastOf.get(current.node) === before) node.wake?.();
   });
   return { ...decision, quiet: [...quiet] };
 }

@@ -45,7 +45,7 @@ export async function resolveIds(hub: Hub, caller: Caller, ids: string[]): Promi
   const resolved = new Set<string>();
   for (const typed of ids) {
     const matches = hub.queue.findOpen(typed) ? [[typed]] : await matchesOf(hub, caller, typed.trim().toLowerCase());
-    const hint = "list them with: envv node approvals";
+    const hint = "list them with: envv node approvals, or envv cap approvals";
     if (matches.length > 1) throw new EnvvError("ambiguous", `more than one id starts with ${typed}`, hint);
     const what = /^g/i.test(typed)
       ? `row ${typed}: its hosts may have changed since it was listed`

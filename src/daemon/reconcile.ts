@@ -38,6 +38,19 @@ export function reconcile(hub: Hub, node: Node): Plan[] {
   return plans;
 }
 
+/** The same for one unit alone, so that deciding each of a node's requests does not plan all the others each time. */
+export function reconcileUnit(hub: Hub, node: Node, name: string): void {
+  const index = node.plans?.findIndex(({ status }) => status.target === name) ?? -1;
+  const old = node.plans?.[index];
+  const isCurrent = old?.members.every((target) => node.targets.get(target.report.id) === target);
+  if (!node.plans || !old || !isCurrent || node.record.state !== "active") return void reconcile(hub, node);
+  const request = hub.queue.pushFor(node.record.name, name);
+  if (request) hub.queue.revalidate(request);
+  const next = planUnit({ hub, node, name, members: old.members });
+  noteChange(hub, old, next);
+  node.plans = node.plans.with(index, next);
+}
+
 /** Most units are in sync at most beats. A new report or pin replaces a target's record, so identity is enough. */
 function isStillInSync({ node, members }: Unit, { basis, members: before }: Plan): boolean {
   if (basis?.record !== node.record || members.length !== before.length) return false;

@@ -1,4 +1,4 @@
-import type { beatRoutes, Push } from "../../core/api/beat.ts";
+import type { BeatReply, beatRoutes, Push } from "../../core/api/beat.ts";
 import { asEnvvError, EnvvError } from "../../core/errors.ts";
 import { sha256 } from "../../core/hash.ts";
 import { BEAT_CONTENT_BYTES, LONG_POLL_MS } from "../../core/limits.ts";
@@ -10,29 +10,14 @@ import { absorb } from "../reports.ts";
 import type { Handlers } from "./handler.ts";
 
 export const beatHandlers: Handlers<typeof beatRoutes> = {
-  async beat(beat, { hub, caller, cutoff }) {
+  beat(beat, { hub, caller, cutoff }) {
     const node = hub.fleet.get(caller.name);
     // A start of the agent is someone trying again.
     const ignoresBackoff = node.run?.id !== beat.run && beat.results.length === 0;
     absorb(hub, node, beat);
     node.wake?.();
-    const { run } = node;
-    const deadline = performance.now() + Math.min(beat.wait_ms, LONG_POLL_MS);
-
-    for (;;) {
-      const plans = reconcile(hub, node);
-      const now = hub.now();
-      const due = plans.filter(({ push }) => push && (ignoresBackoff || push.not_before <= now));
-      const units = plans.map(({ status }) => status);
-      const want = plans.flatMap((plan) => plan.want ?? []);
-      const cursor = sha256(JSON.stringify(units)).slice(0, 16);
-      const left = deadline - performance.now();
-      if (due.length + want.length + beat.results.length > 0 || cursor !== beat.cursor || left <= 0) {
-        return { now, approval_key: hub.approvalKey, cursor, units, want, pushes: deliver(hub, node, due) };
-      }
-      await hold(hub, node, Math.min(left, ...plans.map(({ push }) => (push?.not_before ?? Infinity) - now)), cutoff);
-      if (node.run !== run) throw new EnvvError("conflict", "a later beat of this node has replaced this one");
-    }
+    const waitMs = beat.results.length > 0 ? 0 : Math.min(beat.wait_ms, LONG_POLL_MS);
+    return awaitNews(hub, node, { cursor: beat.cursor, waitMs, ignoresBackoff }, cutoff);
   },
 
   "node/check"({ targets }, { hub, caller }) {
@@ -48,6 +33,38 @@ export const beatHandlers: Handlers<typeof beatRoutes> = {
     return { now: hub.now(), approval_key: hub.approvalKey, problems };
   },
 };
+
+interface Poll {
+  cursor: string | null;
+  waitMs: number;
+  ignoresBackoff: boolean;
+}
+
+/** Thousands of these wait at once, so it keeps nothing of the beat or of a reply that was not sent. */
+async function awaitNews(hub: Hub, node: Node, poll: Poll, cutoff: Cutoff): Promise<BeatReply> {
+  const { run } = node;
+  const deadline = performance.now() + poll.waitMs;
+  for (;;) {
+    const next = replyOrWait(hub, node, poll, deadline - performance.now());
+    if (typeof next !== "number") return next;
+    await hold(hub, node, next, cutoff);
+    if (node.run !== run) throw new EnvvError("conflict", "a later beat of this node has replaced this one");
+  }
+}
+
+/** The reply, if there is news or no time left; otherwise how many milliseconds to wait for some. */
+function replyOrWait(hub: Hub, node: Node, poll: Poll, leftMs: number): BeatReply | number {
+  const plans = reconcile(hub, node);
+  const now = hub.now();
+  const due = plans.filter(({ push }) => push && (poll.ignoresBackoff || push.not_before <= now));
+  const units = plans.map(({ status }) => status);
+  const want = plans.flatMap((plan) => plan.want ?? []);
+  const cursor = sha256(JSON.stringify(units)).slice(0, 16);
+  if (due.length + want.length === 0 && cursor === poll.cursor && leftMs > 0) {
+    return Math.min(leftMs, ...plans.map(({ push }) => (push?.not_before ?? Infinity) - now));
+  }
+  return { now, approval_key: hub.approvalKey, cursor, units, want, pushes: deliver(hub, node, due) };
+}
 
 async function hold(hub: Hub, node: Node, ms: number, cutoff: Cutoff): Promise<void> {
   let mine: Node["wake"] = null;
