@@ -56,6 +56,7 @@ const COMMANDS = [
   "secret get big SECRET_5 --reveal",
   "secret set big SECRET_5",
   "secret set web PASSWORD",
+  "secret ls big --limit 1000",
   "secret ls big",
   "secret where web PASSWORD",
   "secret generate big NEW_<round>",
@@ -130,5 +131,5 @@ for (const [args, env] of [
   ]);
 }
 console.log();
-printTable(["Long job on the large vault", "Time", "A beat meanwhile", "The daemon's heap before"], jobs);
+printTable(["Long job on the large vault", "Time", "A beat meanwhile", "The daemon's own memory, before and during"], jobs);
 process.exit(0);
