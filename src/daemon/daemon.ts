@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { chmodSync, rmSync } from "node:fs";
+import { chmodSync, existsSync, rmSync } from "node:fs";
 import { createServer, type Server, type ServerOptions } from "node:http";
 import { createServer as createTlsServer } from "node:https";
 import { type AddressInfo, connect, isIPv6, type ListenOptions, type Socket } from "node:net";
@@ -9,12 +9,13 @@ import pino from "pino";
 import { EnvvError } from "../core/errors.ts";
 import { socketPathOf } from "../core/home.ts";
 import { HubUrl } from "../core/join-token.ts";
-import { MINUTE, SECOND } from "../core/limits.ts";
+import { MINUTE, MiB, SECOND } from "../core/limits.ts";
 import { parse } from "../core/parse.ts";
 import { apiListener } from "./api.ts";
 import { Keeper } from "./keeper.ts";
 import { checkFilesExist } from "./store/database.ts";
 import { readKeyfile, unwrapKey } from "./store/keyfile.ts";
+import { checkTableFiles } from "./store/table-files.ts";
 
 interface Address {
   host: string;
@@ -39,6 +40,8 @@ export interface Daemon {
   stop(): Promise<void>;
 }
 
+/** All of a usual vault, and a bound on the start of one with a long history. */
+const CHECKED_TABLE_BYTES = 32 * MiB;
 const MAX_CONNECTIONS = 20_000;
 /** Room for a whole fleet to reconnect at once. */
 const BACKLOG = 8192;
@@ -60,6 +63,8 @@ export async function startDaemon(options: DaemonOptions): Promise<Daemon> {
   const keyfile = readKeyfile(home);
   checkFilesExist(home);
   await checkAlone(home, socketPath);
+  // A socket left behind means that the last daemon died, and damage may be why.
+  checkTableFiles(home, existsSync(socketPath) ? Infinity : CHECKED_TABLE_BYTES);
   const master = options.passphrase === undefined ? null : await unwrapKey(keyfile, options.passphrase);
 
   const log = pino({ enabled: !options.quiet, base: null }, pino.destination({ fd: 2, sync: true }));
