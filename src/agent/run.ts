@@ -1,6 +1,6 @@
 import type { EventEmitter } from "node:events";
-import { setTimeout as sleep } from "node:timers/promises";
 import { type Client, connect } from "../client/client.ts";
+import { pause } from "../client/pause.ts";
 import { reconnectDelay } from "../client/reconnect.ts";
 import type { UnitStatus } from "../core/api/beat.ts";
 import { asEnvvError, EnvvError } from "../core/errors.ts";
@@ -107,8 +107,7 @@ async function loop(host: Host, work: Set<Promise<unknown>>, options: AgentOptio
         if (code === "unauthenticated") throw new EnvvError(code, message, ENROLL_HINT);
         if (performance.now() >= deadline) throw error;
         complain(error);
-        const pause = reconnectDelay(failures++);
-        await sleep(Math.min(pause, left), null, { signal: news.signal }).catch(() => {});
+        await pause(Math.min(reconnectDelay(failures++), left), news.signal);
         continue;
       }
       if (!reply) continue;

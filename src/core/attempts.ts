@@ -1,4 +1,5 @@
 import type { ApplyResult } from "./api/beat.ts";
+import { backoff } from "./backoff.ts";
 import { DAY, MAX_IN_PLACE_FAILURES, MAX_OVERWRITES, MINUTE, SECOND } from "./limits.ts";
 
 /** How pushing one set of bytes to one unit has gone. It decides when to try again, and when never to. */
@@ -32,7 +33,7 @@ export function afterResult(before: Attempts | null, result: ApplyResult, now: n
     ...past,
     failures: past.failures + 1,
     in_place_failures: inPlace,
-    retry_at: now + Math.min(FIRST_RETRY_MS * 2 ** past.failures, LAST_RETRY_MS),
+    retry_at: now + backoff(past.failures, FIRST_RETRY_MS, LAST_RETRY_MS),
     reason: result.reason ?? result.outcome,
     stopped: result.outcome === "rolled_back" || inPlace >= MAX_IN_PLACE_FAILURES,
   };

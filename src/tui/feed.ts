@@ -1,14 +1,15 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import type { Client } from "../client/client.ts";
+import { pause } from "../client/pause.ts";
 import type { HubEvent, Status, Topic } from "../core/api/hub.ts";
 import type { Identity } from "../core/api/people.ts";
 import type { QueueRow } from "../core/api/requests.ts";
+import { backoff } from "../core/backoff.ts";
 import { asEnvvError, type EnvvError } from "../core/errors.ts";
 
 const FIRST_RETRY_MS = 100;
 const LAST_RETRY_MS = 2000;
 
-export const ALL_TOPICS: Topic[] = ["nodes", "vault", "history", "audit"];
+const ALL_TOPICS: Topic[] = ["nodes", "vault", "history", "audit"];
 
 export interface FeedListener {
   changed(topics: Topic[]): void;
@@ -47,12 +48,12 @@ export class Feed {
 
   async follow(signal: AbortSignal): Promise<void> {
     signal.addEventListener("abort", () => this.retryNow());
-    for (let wait = FIRST_RETRY_MS; !signal.aborted; wait = Math.min(wait * 2, LAST_RETRY_MS)) {
+    for (let failures = 0; !signal.aborted; failures++) {
       let failure: EnvvError | undefined;
       this.nap = new AbortController();
       try {
         for await (const event of this.client.stream("events", {}, signal)) {
-          wait = FIRST_RETRY_MS;
+          failures = 0;
           this.take(event);
         }
       } catch (error) {
@@ -65,7 +66,7 @@ export class Feed {
       }
       this.link = failure?.code === "locked" ? "locked" : "lost";
       this.listener.changed([]);
-      await sleep(wait, undefined, { signal: this.nap.signal }).catch(() => {});
+      await pause(backoff(failures, FIRST_RETRY_MS, LAST_RETRY_MS), this.nap.signal);
     }
   }
 

@@ -1,5 +1,5 @@
 import { createInterface } from "node:readline";
-import { setTimeout as sleep } from "node:timers/promises";
+import { pause } from "../client/pause.ts";
 import { asEnvvError, EnvvError } from "../core/errors.ts";
 import { SECOND, WATCH_LIFE_MS } from "../core/limits.ts";
 import type { Cluster, ClusterObject } from "./cluster.ts";
@@ -103,18 +103,18 @@ export function mirror<T extends ClusterObject>(cluster: Cluster, options: Mirro
   }
 
   async function run(): Promise<void> {
-    let pause = RELIST_MS;
+    let gap = RELIST_MS;
     while (!signal.aborted) {
       const started = performance.now();
       try {
         const version = await list();
-        pause = version === undefined ? SECOND : RELIST_MS;
+        gap = version === undefined ? SECOND : RELIST_MS;
         if (version !== undefined) await watch(version);
       } catch (error) {
         if (!signal.aborted) options.onError(asEnvvError(error));
-        pause = Math.min(pause * 2, MAX_BACKOFF_MS);
+        gap = Math.min(gap * 2, MAX_BACKOFF_MS);
       }
-      await sleep(Math.max(0, started + pause - performance.now()), undefined, { signal }).catch(() => {});
+      await pause(Math.max(0, started + gap - performance.now()), signal);
     }
   }
 

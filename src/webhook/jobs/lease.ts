@@ -1,5 +1,5 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
+import { pause } from "../../client/pause.ts";
 import { CONTROLLER_NAME } from "../../core/chio-names.ts";
 import { asEnvvError, EnvvError } from "../../core/errors.ts";
 import { SECOND } from "../../core/limits.ts";
@@ -9,9 +9,6 @@ import { unlessGone } from "./records.ts";
 type Stored = ClusterObject & {
   spec: { holderIdentity?: string; leaseDurationSeconds?: number; acquireTime?: string; leaseTransitions?: number };
 };
-
-export const pause = (ms: number, signal: AbortSignal): Promise<void> =>
-  sleep(ms, undefined, { signal }).catch(() => {});
 
 /** Lets one replica work at a time. Each times the Lease on its own clock, so clocks need not agree. */
 export class Lease {

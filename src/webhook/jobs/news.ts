@@ -1,8 +1,8 @@
 import type { Logger } from "pino";
+import { pause } from "../../client/pause.ts";
 import { asEnvvError } from "../../core/errors.ts";
 import { SECOND } from "../../core/limits.ts";
 import type { Context } from "./context.ts";
-import { pause } from "./lease.ts";
 import type { Visits } from "./visits.ts";
 
 /** Each reply is the whole state, so a burst of changes is better heard as a few. */

@@ -1,3 +1,4 @@
+import { backoff } from "../../core/backoff.ts";
 import { DAY, SECOND } from "../../core/limits.ts";
 
 const FIRST_BACKOFF_MS = SECOND / 4;
@@ -52,7 +53,7 @@ export class Visits {
       } catch {
         const failures = this.failures.get(uid) ?? 0;
         this.failures.set(uid, failures + 1);
-        wait = Math.min(FIRST_BACKOFF_MS * 2 ** failures, MAX_BACKOFF_MS) * (0.75 + Math.random() / 4);
+        wait = backoff(failures, FIRST_BACKOFF_MS, MAX_BACKOFF_MS) * (0.75 + Math.random() / 4);
       }
       // A timer can't be set for more than 24 days.
       if (wait !== undefined) this.timers.set(uid, setTimeout(this.add, Math.min(wait, DAY), uid).unref());

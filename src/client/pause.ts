@@ -1,0 +1,6 @@
+import { setTimeout as sleep } from "node:timers/promises";
+
+/** Resolves after this long, or as soon as the signal aborts. */
+export function pause(ms: number, signal: AbortSignal): Promise<void> {
+  return sleep(ms, undefined, { signal }).catch(() => {});
+}
