@@ -1,7 +1,8 @@
 import { closeSync, fsync, fsyncSync, openSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
-import { getSystemErrorMap, promisify } from "node:util";
-import { asEnvvError, EnvvError } from "../core/errors.ts";
+import { promisify } from "node:util";
+import { fileError } from "../client/file-error.ts";
+import { asEnvvError } from "../core/errors.ts";
 
 // File work is synchronous, so that nothing of ours comes between a check and a swap. Only `flush` waits for the disk.
 
@@ -23,7 +24,7 @@ export async function flush(action: string, paths: readonly string[]): Promise<v
   try {
     await Promise.all(paths.map((path) => flushes.get(path)));
   } catch (error) {
-    throw inWords(action, error);
+    throw fileError(action, error);
   }
 }
 
@@ -58,16 +59,8 @@ export function attempt<Result>(action: string, work: () => Result, hint?: strin
   try {
     return work();
   } catch (error) {
-    throw inWords(action, error, hint);
+    throw fileError(action, error, hint);
   }
-}
-
-/** As in `can't write /etc/app.env: no space left on device`. */
-function inWords(action: string, error: unknown, hint?: string): EnvvError {
-  if (error instanceof EnvvError) return error;
-  const cause = getSystemErrorMap().get((error as NodeJS.ErrnoException).errno ?? 0)?.[1];
-  const code = codeOf(error) === "ENOENT" ? "not_found" : "failed";
-  return new EnvvError(code, `can't ${action}: ${cause ?? asEnvvError(error).message}`, hint);
 }
 
 /** An error as one line, for a log or the hub. */

@@ -1,6 +1,6 @@
 import { isUtf8 } from "node:buffer";
 import { createReadStream } from "node:fs";
-import { getSystemErrorMap } from "node:util";
+import { fileError } from "../client/file-error.ts";
 import { EnvvError } from "../core/errors.ts";
 import { tooLarge } from "../core/limits.ts";
 
@@ -27,11 +27,4 @@ export async function readText(path: string, limit: number): Promise<string> {
   const bytes = await readInput(path, limit);
   if (isUtf8(bytes) && !bytes.includes(0)) return new TextDecoder().decode(bytes);
   throw new EnvvError("invalid", `${path} is not UTF-8 text`, "save it as UTF-8");
-}
-
-/** A system error in plain words, as in `can't read a.env: no such file or directory`. */
-export function fileError(action: string, error: unknown): unknown {
-  const { errno, code } = error as NodeJS.ErrnoException;
-  const cause = getSystemErrorMap().get(errno ?? 0)?.[1];
-  return cause ? new EnvvError(code === "ENOENT" ? "not_found" : "failed", `can't ${action}: ${cause}`) : error;
 }

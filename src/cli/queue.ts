@@ -1,6 +1,6 @@
 import { openClient } from "../client/session.ts";
 import type { QueueRow, RequestView } from "../core/api/requests.ts";
-import { duration, state } from "./format.ts";
+import { duration, some, state } from "./format.ts";
 import { hint, isJson, styled, type Text } from "./output.ts";
 import { printList } from "./table.ts";
 
@@ -54,7 +54,7 @@ function remarksOn(request: RequestView): string[] {
   const names = request.secrets.map(({ name }) => name);
   const pending = request.state === "pending";
   return [
-    names.length > 3 ? `${names.slice(0, 2).join(", ")} and ${names.length - 2} more` : names.join(", "),
+    some(names, 3),
     pending && request.quorum > 1 ? describeSigners(request) : "",
     pending && !request.reachable ? "the quorum can't be reached" : "",
     request.state === "approved" && request.after ? "canary first" : "",

@@ -24,7 +24,7 @@ export function printList<Item>(items: readonly Item[], columns: Columns<Item>, 
   });
 }
 
-export function align(rows: readonly Text[][]): Text[] {
+function align(rows: readonly Text[][]): Text[] {
   const widths = rows.map((row) => row.map((cell) => widthOf(draw(cell, false))));
   const widest: number[] = [];
   for (const row of widths) {

@@ -21,7 +21,7 @@ export function loginPath(): string {
 }
 
 /** `ENVV_LOGIN` holds the text of a login file, for CI. Set but empty, it is an error and never the owner's socket. */
-export function readLogin(): Login | null {
+function readLogin(): Login | null {
   const { ENVV_LOGIN } = process.env;
   if (ENVV_LOGIN !== undefined) return parseJson(Login, ENVV_LOGIN.trim(), "ENVV_LOGIN");
   const path = loginPath();

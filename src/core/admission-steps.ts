@@ -1,9 +1,11 @@
 /** The checks that a pod's token goes through. Each returns its denial, or nothing when it passes. */
+
 import { type CapabilityBody, isSigned, type ParsedCapability, parseCapability, validityOf } from "./capability.ts";
 import { CAPABILITY_TOKEN, SELF_POLICY } from "./chio-names.ts";
 import { unlistedContainer } from "./containers.ts";
 import { asEnvvError } from "./errors.ts";
 import { type Floor, SCOPES_VARIABLE, TRUSTED_KEYS_VARIABLE } from "./floor.ts";
+import { timestamp } from "./format.ts";
 import type { Labels, Policy } from "./policy.ts";
 import { covers, type Scope } from "./scope.ts";
 
@@ -44,7 +46,7 @@ const quote = (text: string): string =>
   JSON.stringify(text.length > MAX_QUOTED_CHARS ? `${text.slice(0, MAX_QUOTED_CHARS)}...` : text);
 
 export function timeOf(seconds: number): string {
-  return new Date(Math.min(Math.floor(seconds), LAST_SECOND) * 1000).toISOString().replace(".000", "");
+  return timestamp(Math.min(Math.floor(seconds), LAST_SECOND) * 1000);
 }
 
 export function checkTrustSet({ trustedKeys }: Floor): Denial | undefined {

@@ -20,6 +20,15 @@ export function plural(count: number, one: string, many = `${one}s`): string {
   return `${count} ${count === 1 ? one : many}`;
 }
 
+/** The first few of many names, and how many more there are. */
+export function some(names: string[], most: number): string {
+  return names.slice(0, most).join(", ") + (names.length > most ? ` and ${count(names.length - most)} more` : "");
+}
+
+export function count(number: number): string {
+  return String(number).replace(/\B(?=(\d{3})+$)/g, ",");
+}
+
 export function shortHash(hash: string | null): string {
   return hash?.slice(0, 12) ?? "none";
 }

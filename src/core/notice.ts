@@ -1,3 +1,5 @@
+import { some } from "./format.ts";
+
 export type NoticeEvent = "held" | "lapsing" | "failed" | "drifted" | "test";
 
 /** All that leaves the hub for a chat: names, and never content, a hash or a hook's output. */
@@ -20,8 +22,7 @@ const NEWS: Record<NoticeEvent, string> = {
 
 export function noticeBody({ event, at, target, nodes }: Notice, format: "slack" | "json"): object {
   const named = nodes.slice(0, NAMED_NODES);
-  const others = nodes.length > named.length ? ` and ${nodes.length - named.length} more` : "";
-  const text = `envv: ${target} on ${named.join(", ")}${others} ${NEWS[event]}`;
+  const text = `envv: ${target} on ${some(nodes, NAMED_NODES)} ${NEWS[event]}`;
   if (format === "json") return { event, at, target, nodes: named, count: nodes.length, text };
   return { text: text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;"), mrkdwn: false };
 }

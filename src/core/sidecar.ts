@@ -2,7 +2,7 @@ import { INJECT } from "./chio-names.ts";
 import { type Policy, type SidecarConfig, selects } from "./policy.ts";
 import type { Pod } from "./review.ts";
 
-export const SIDECAR_NAME = "chio-sidecar";
+const SIDECAR_NAME = "chio-sidecar";
 export const DEFAULT_SIDECAR_IMAGE = "ghcr.io/backbay-labs/chio-sidecar:latest";
 export const DEFAULT_UPSTREAM = "http://127.0.0.1:8080";
 const SIDECAR_PORT = 9090;

@@ -82,7 +82,7 @@ function literal(value: unknown): string {
 }
 
 /** As in `1h5m`: nothing that is being approved is rounded. */
-export function exactDuration(ms: number): string {
+function exactDuration(ms: number): string {
   let left = ms;
   let text = "";
   for (const [unit, size] of Object.entries(UNITS)) {

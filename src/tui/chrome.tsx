@@ -1,10 +1,10 @@
 import chalk from "chalk";
 import type { ReactNode } from "react";
-import { plural } from "../core/format.ts";
+import { count, plural } from "../core/format.ts";
 import type { Console } from "./console.ts";
 import type { Hint } from "./keys.ts";
 import { Rows } from "./rows.tsx";
-import { bold, count, cyan, dim, joined, line, measure, type Words, yellow } from "./text.ts";
+import { bold, cyan, dim, joined, line, measure, type Words, yellow } from "./text.ts";
 
 export function TabBar({ model }: { model: Console }): ReactNode {
   const { tabs, feed, size } = model;

@@ -1,9 +1,10 @@
 import chalk from "chalk";
 import type { EnvvError } from "../core/errors.ts";
+import { count } from "../core/format.ts";
 import { Prompt } from "./dialog.ts";
 import type { Actions } from "./keys.ts";
 import type { Shell } from "./screen.ts";
-import { advice, count, cyan, dim, joined, red, type Size, type Words } from "./text.ts";
+import { advice, cyan, dim, joined, red, type Size, type Words } from "./text.ts";
 
 /** The columns that a list keeps for its cursor. */
 export const CURSOR_WIDTH = 2;

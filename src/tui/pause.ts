@@ -1,8 +1,8 @@
-import { plural } from "../core/format.ts";
+import { plural, some } from "../core/format.ts";
 import { Question } from "./dialog.ts";
 import type { Actions } from "./keys.ts";
 import type { Shell } from "./screen.ts";
-import { alarm, some, type Words } from "./text.ts";
+import { alarm, type Words } from "./text.ts";
 
 export function pauseActions(shell: Shell): Actions {
   if (!shell.feed.isOwner) return {};

@@ -39,15 +39,6 @@ export function joined(parts: Words[], separator: Words = dim(" · ")): Words {
   return parts.filter(Boolean).map((part, index) => [index > 0 && separator, part]);
 }
 
-/** The first few of many names, and how many more there are. */
-export function some(names: string[], most: number): string {
-  return names.slice(0, most).join(", ") + (names.length > most ? ` and ${count(names.length - most)} more` : "");
-}
-
-export function count(number: number): string {
-  return String(number).replace(/\B(?=(\d{3})+$)/g, ",");
-}
-
 function piecesOf(words: Words): Piece[] {
   if (Array.isArray(words)) return words.flatMap(piecesOf);
   if (!words) return [];

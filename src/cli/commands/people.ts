@@ -1,13 +1,14 @@
 import { accessSync, constants, existsSync, mkdirSync, rmSync } from "node:fs";
 import { type Command, Option } from "commander";
 import { connect } from "../../client/client.ts";
+import { fileError } from "../../client/file-error.ts";
 import { homeFolder, type Login, loginPath, openClient } from "../../client/session.ts";
 import type { Identity } from "../../core/api/people.ts";
 import { EnvvError } from "../../core/errors.ts";
 import { MAX_LINE_BYTES } from "../../core/limits.ts";
 import { command } from "../command.ts";
 import { state } from "../format.ts";
-import { fileError, readInput } from "../input.ts";
+import { readInput } from "../input.ts";
 import { hint, print } from "../output.ts";
 import { askHidden, confirm } from "../prompt.ts";
 import { fields, printList } from "../table.ts";

@@ -1,12 +1,11 @@
 import type { Review } from "../../client/review.ts";
 import type { QueueRow, RequestView } from "../../core/api/requests.ts";
-import { ago, duration, plural, shortHash } from "../../core/format.ts";
+import { ago, count, duration, plural, shortHash, some } from "../../core/format.ts";
 import { isOpen, type RequestState, type SecretChange } from "../../core/request.ts";
 import type { Surround } from "../diff-pane.ts";
 import {
   alarm,
   bold,
-  count,
   cyan,
   dim,
   fields,
@@ -16,7 +15,6 @@ import {
   line,
   magenta,
   red,
-  some,
   state,
   type Words,
   yellow,

@@ -1,12 +1,12 @@
 import * as v from "valibot";
 import type { Output } from "../../core/api/routes.ts";
 import type { SetResult } from "../../core/api/vault.ts";
-import { plural } from "../../core/format.ts";
+import { plural, some } from "../../core/format.ts";
 import { ProjectName, ValueName } from "../../core/names.ts";
 import { meantValue } from "../../core/secret-value.ts";
 import { Prompt } from "../dialog.ts";
 import type { Shell } from "../screen.ts";
-import { dim, green, red, some, type Words, yellow } from "../text.ts";
+import { dim, green, red, type Words, yellow } from "../text.ts";
 
 const MAX_TARGETS_LISTED = 5;
 

@@ -1,7 +1,7 @@
 import type { Topic } from "../../core/api/hub.ts";
 import type { Page as Listing } from "../../core/api/route.ts";
 import type { FileView, ProjectView, SecretView } from "../../core/api/vault.ts";
-import { ago, plural } from "../../core/format.ts";
+import { ago, count, plural, some } from "../../core/format.ts";
 import { Fetched } from "../fetched.ts";
 import type { Actions } from "../keys.ts";
 import { CURSOR_WIDTH, List } from "../list.ts";
@@ -9,21 +9,7 @@ import { Page } from "../page.ts";
 import { PagedList } from "../paged-list.ts";
 import { beside, fitsTwoPanes, type Pane, titled } from "../panes.ts";
 import type { Screen, Shell } from "../screen.ts";
-import {
-  bold,
-  columns,
-  count,
-  cyan,
-  dim,
-  flow,
-  line,
-  magenta,
-  red,
-  type Size,
-  some,
-  type Words,
-  yellow,
-} from "../text.ts";
+import { bold, columns, cyan, dim, flow, line, magenta, red, type Size, type Words, yellow } from "../text.ts";
 import { addSecret, setSecret } from "./set-secret.ts";
 
 type Entry = FileView | SecretView;

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
 import { pause } from "../../client/pause.ts";
 import { CONTROLLER_NAME } from "../../core/chio-names.ts";
