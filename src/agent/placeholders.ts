@@ -1,3 +1,5 @@
+import { shellWord } from "../core/shell-word.ts";
+
 /** In `validate`: `%s` is the target's staged file, `%{ID}` that of a member of its bundle, and `%%` a percent sign. */
 const PLACEHOLDER = /%(?:%|s|\{([^}]*)\})/g;
 
@@ -12,10 +14,5 @@ export function placeholdersOf({ id, validate = "" }: Validated): string[] {
 }
 
 export function expandValidate({ id, validate = "" }: Validated, stagedPathOf: (id: string) => string): string {
-  return validate.replace(PLACEHOLDER, (text, named) => (text === "%%" ? "%" : quote(stagedPathOf(named ?? id))));
-}
-
-/** An ordinary path is left bare, so that it also works where the user has put quotes around `%s`. */
-function quote(path: string): string {
-  return /^[\w/.@~+-]+$/.test(path) ? path : `'${path.replaceAll("'", `'\\''`)}'`;
+  return validate.replace(PLACEHOLDER, (text, named) => (text === "%%" ? "%" : shellWord(stagedPathOf(named ?? id))));
 }

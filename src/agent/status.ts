@@ -9,8 +9,8 @@ export function logChanges(host: Host, before: readonly UnitStatus[], after: rea
   }
 }
 
-/** The unit's state in one line, with the command that reviews it if it is held. */
+/** The unit's state in one line, with the command that reviews it if it waits for a yes and not for a canary. */
 export function describeUnit({ target, state, request_id, reason }: UnitStatus): string {
-  const review = state === "held" && request_id ? `; review it with: envv node approve ${request_id}` : "";
+  const review = state === "held" && request_id && !reason ? `; review it with: envv node approve ${request_id}` : "";
   return `${target}: ${state.replace("_", " ")}${reason ? `: ${reason}` : ""}${review}`;
 }

@@ -57,7 +57,9 @@ function commonFields(requests: RequestView[]): Record<string, Text | null> {
   const pending = requests.filter((request) => request.state === "pending");
   const lapse = pending.reduce((first, { lapses_at }) => Math.min(first, lapses_at), Infinity);
   return {
-    "edited by": [...new Set(requests.flatMap(({ authors }) => authors))].join(", "),
+    [requests[0]?.kind === "capability" ? "asked by" : "edited by"]: [
+      ...new Set(requests.flatMap(({ authors }) => authors)),
+    ].join(", "),
     lapses: pending.length > 0 ? `in ${duration(lapse - Date.now())}` : null,
   };
 }

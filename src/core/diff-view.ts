@@ -67,7 +67,7 @@ export function buildDiff(before: Content | null, after: Content, { maskKey, rev
   return {
     ...countLines(edits),
     warnings: [...suspects.values()],
-    notes: notesOn(before, after, edits, reveal),
+    notes: whole ? notesOnTerms(before, edits) : notesOn(before, after, edits, reveal),
     blocks: blocksOf(files, edits, rotated),
     whole,
     lastLineNumber: Math.max(old.lines.count, fresh.lines.count),
@@ -192,6 +192,11 @@ function withTabsDrawn(segment: Segment): Segment[] {
     .split(/(\t+)/)
     .filter(Boolean)
     .map((text) => (text[0] === "\t" ? { text: "→   ".repeat(text.length), tone: "note" } : { ...segment, text }));
+}
+
+function notesOnTerms(before: Content | null, edits: Edit[]): string[] {
+  if (!before) return ["There are no earlier terms to compare with."];
+  return edits.length === 0 ? ["The terms are the same as at the last yes."] : [];
 }
 
 function notesOn(before: Content | null, after: Content, edits: Edit[], reveal: boolean): string[] {

@@ -6,8 +6,13 @@ export function parse<S extends v.GenericSchema>(schema: S, input: unknown, what
   const message = (issue: v.BaseIssue<unknown>): string => `expected ${issue.expected ?? issue.type}`;
   const result = v.safeParse(schema, input, { abortEarly: true, message });
   if (result.success) return result.output;
-  const path = v.getDotPath(result.issues[0]);
-  throw new EnvvError("invalid", `invalid ${what}: ${path ? `${path}: ` : ""}${result.issues[0].message}`);
+  throw new EnvvError("invalid", `invalid ${what}: ${causeOf(result.issues[0])}`);
+}
+
+function causeOf(issue: v.BaseIssue<unknown>): string {
+  const path = v.getDotPath(issue);
+  if (!path) return issue.message;
+  return issue.input === undefined ? `${path} is missing` : `${path}: ${issue.message}`;
 }
 
 export function parseJson<S extends v.GenericSchema>(schema: S, text: string, what: string): v.InferOutput<S> {
@@ -15,7 +20,7 @@ export function parseJson<S extends v.GenericSchema>(schema: S, text: string, wh
   try {
     input = JSON.parse(text);
   } catch {
-    throw new EnvvError("invalid", `invalid ${what}: it is not JSON`);
+    throw new EnvvError("invalid", `invalid ${what}: it is ${text.trim() ? "not JSON" : "empty"}`);
   }
   return parse(schema, input, what);
 }

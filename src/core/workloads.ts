@@ -16,11 +16,14 @@ const POD_PATHS = new Map([
   ]),
 ]);
 
-const ObjectSchema = v.looseObject({
-  kind: v.string(),
-  metadata: v.nullish(MetadataSchema),
-  items: v.nullish(v.array(v.unknown()), []),
-});
+const ObjectSchema = v.looseObject(
+  {
+    kind: v.string(),
+    metadata: v.nullish(MetadataSchema),
+    items: v.nullish(v.array(v.unknown()), []),
+  },
+  "expected a Kubernetes object, with a kind",
+);
 
 /** Something in a manifest that makes pods. */
 export interface Workload {

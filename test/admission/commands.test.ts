@@ -27,6 +27,15 @@ describe("envv cap inspect", () => {
     expect(await results(bound, ["--operation", "UPDATE"])).toEqual([5, "ppppppfp"]);
   });
 
+  test.each([
+    ["metadata: { name: a }", "kind is missing"],
+    ["kind: [Pod]", "kind: expected string"],
+    ["some text", "expected a Kubernetes object, with a kind"],
+  ])("names what is wrong with the manifest `%s`", async (input, cause) => {
+    const stderr = expect.stringContaining(`invalid manifest: ${cause}`);
+    expect(await envv(["cap", "inspect", "-"], { input })).toMatchObject({ code: 10, stderr });
+  });
+
   test("shows every failed step with its cause, and makes the token's text safe", async () => {
     const stale = token({ id: "\u001b[2J", expires_at: 5, scopes: [SCOPES[0]] });
     const { code, stdout } = await envv(["cap", "inspect", "-"], { input: JSON.stringify(pod(stale)) });

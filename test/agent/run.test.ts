@@ -2,6 +2,7 @@ import { appendFileSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { checkHost } from "../../src/agent/check.ts";
+import { describeUnit } from "../../src/agent/status.ts";
 import { loadReviews } from "../../src/client/review.ts";
 import { EnvvError } from "../../src/core/errors.ts";
 import { HOUR } from "../../src/core/limits.ts";
@@ -205,4 +206,9 @@ test("check finds what would fail, and runs and writes nothing", async () => {
   });
   await hub.resume();
   expect([host.ls(), host.noted(), await hub.requests()]).toEqual([[], [], []]);
+});
+
+test("a unit that waits for its canary is not offered for review again", () => {
+  const unit = { target: "app", state: "held", request_id: "71c0", reason: "waits for the canary web-2" };
+  expect(describeUnit(unit)).toBe("app: held: waits for the canary web-2");
 });

@@ -139,7 +139,10 @@ describe.concurrent("people", () => {
     await ci.ok("secret set built A", { input: "x" });
     const refused = ["secret get built A --reveal", "node approve a --yes", "secret ls one", "pause"];
     for (const { code } of await Promise.all(refused.map((args) => ci(args)))) expect(code).toBe(5);
-    expect((await envv("whoami", { env: { ENVV_LOGIN: "" } })).code).toBe(10);
+    expect(await envv("whoami", { env: { ENVV_LOGIN: "" } })).toMatchObject({
+      code: 10,
+      stderr: expect.stringContaining("ENVV_LOGIN: it is empty"),
+    });
     await envv.ok("user revoke ci");
     expect((await ci("whoami")).code).toBe(5);
   });

@@ -1,4 +1,5 @@
 import { describe, expect, test } from "vitest";
+import { addCluster } from "../jobs/cluster-client.ts";
 import { addHost } from "../support/host.ts";
 import { ENTER, ESC, fleet, openConsole, pasted } from "./harness.tsx";
 
@@ -151,4 +152,18 @@ describe.concurrent("deciding", () => {
     const ui = await openConsole(context, hub.owner, { width: 150 });
     await ui.sees(/2 files, written together.*\/cert.*‹CERT \w+, 2 lines›.*\/key.*‹KEY \w+, 3 lines›/s);
   });
+});
+
+test("Jobs with the same terms are one row of named workloads, and one yes covers them", async (context) => {
+  const { hub } = await fleet(context, { names: [] });
+  const prod = await addCluster(hub, "prod");
+  for (const job of ["a", "b"]) await prod.mint(job);
+  const ui = await openConsole(context, hub.owner);
+  const screen = await ui.sees("A yes covers these 2 workloads");
+  expect(screen).toMatch(/k8s 2 workloads.*job\/pay\/a, job\/pay\/b.*no earlier terms/s);
+  expect(screen).not.toMatch(/host|file/);
+  expect(await ui.ask("a")).toContain("Approve the capability for 2 workloads?");
+  await ui.press("y");
+  await ui.sees("Approved 2 workloads.");
+  for (const job of ["a", "b"]) expect((await prod.mint(job)).status).toBe(200);
 });

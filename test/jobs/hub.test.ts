@@ -62,7 +62,10 @@ test("a rejected or lapsed mint is 403 for good, even once an allowance covers i
   await prod.mint("late");
   hub.advance(8 * DAY);
   await allow("ledger:invoke");
-  expect(await prod.mint("no")).toMatchObject({ status: 403, body: { error: { message: /rejected: not today/ } } });
+  expect(await prod.mint("no")).toMatchObject({
+    status: 403,
+    body: { error: { message: expect.stringMatching(/rejected: not today/) } },
+  });
   const late = await prod.mint("late");
   expect([late.status, late.body.error.message]).toEqual([403, expect.stringContaining("lapsed")]);
 });

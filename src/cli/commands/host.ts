@@ -2,6 +2,7 @@ import { type Command, Option } from "commander";
 import { describeUnit } from "../../agent/status.ts";
 import { EnvvError, exitCodeOf } from "../../core/errors.ts";
 import { MAX_ANONYMOUS_BODY_BYTES } from "../../core/limits.ts";
+import { shellWord } from "../../core/shell-word.ts";
 import { parseDuration } from "../arguments.ts";
 import { command } from "../command.ts";
 import { readInput } from "../input.ts";
@@ -14,7 +15,9 @@ interface HostOptions {
   wait?: number;
 }
 
-const configOption = (): Option => new Option("--config <file>", "The node's config").default("/etc/envv/node.toml");
+const DEFAULT_CONFIG = "/etc/envv/node.toml";
+
+const configOption = (): Option => new Option("--config <file>", "The node's config").default(DEFAULT_CONFIG);
 
 export function register(node: Command): void {
   command(
@@ -29,7 +32,8 @@ export function register(node: Command): void {
       const text = token === "-" ? String(await readInput("-", MAX_ANONYMOUS_BODY_BYTES)) : token;
       const enrolled = await enroll(config, text);
       print(enrolled, [`enrolled as ${enrolled.node} with ${enrolled.url}`]);
-      hint("see whether anything would fail with: envv node check");
+      const option = config === DEFAULT_CONFIG ? "" : ` --config ${shellWord(config)}`;
+      hint(`see whether anything would fail with: envv node check${option}`);
     });
 
   command(

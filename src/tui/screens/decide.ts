@@ -7,15 +7,15 @@ import { Picker, Prompt, Question } from "../dialog.ts";
 import type { Reader } from "../reader.ts";
 import type { Shell } from "../screen.ts";
 import { alarm, dim, green, red, type Words, yellow } from "../text.ts";
-import { nameOf } from "./request-text.ts";
+import { MEMBERS, memberName, nameOf } from "./request-text.ts";
 
 // Each dialog here holds the review that was on the screen when it opened, and sends the hub those ids alone.
 
 function subjectOf({ requests }: Review): string {
   const [first] = requests;
-  return requests.length > 1
-    ? `${first.target} on ${count(requests.length)} hosts`
-    : `${first.target} on ${first.node}`;
+  if (requests.length === 1) return `${first.target} on ${first.node}`;
+  const members = `${count(requests.length)} ${MEMBERS[first.kind]}`;
+  return first.kind === "push" ? `${first.target} on ${members}` : members;
 }
 
 function identify({ requests }: Review): Words[] {
@@ -23,10 +23,7 @@ function identify({ requests }: Review): Words[] {
   if (requests.length === 1) return [[dim("sha256 "), first.sha256]];
   const same = requests.every(({ sha256 }) => sha256 === first.sha256);
   return [
-    some(
-      requests.map(({ node }) => node),
-      6,
-    ),
+    some(requests.map(memberName), 6),
     [dim("sha256 "), first.sha256],
     !same && dim(`That is the hash on ${first.node}. The others get the same lines in their own files.`),
   ];

@@ -25,11 +25,19 @@ const BAR_CELLS = 10;
 
 export const nameOf = ({ node, target }: Pick<RequestView, "node" | "target">): string => `${node} ${target}`;
 
+/** What the requests of a group are for, in the plural. */
+export const MEMBERS = { push: "hosts", capability: "workloads" };
+
+/** What tells the members of a group apart. */
+export const memberName = ({ kind, node, target }: RequestView): string => (kind === "push" ? node : target);
+
 const pathsOf = ({ files }: RequestView): string => files.map(({ path }) => path).join(" ");
 
 export function titleOf({ first, size }: QueueRow): Words {
-  const where = size > 1 ? cyan(`${count(size)} hosts`) : first.node;
-  return [first.kind === "capability" && size === 1 ? magenta("k8s") : where, " ", bold(first.target)];
+  if (first.kind === "capability") {
+    return [magenta("k8s"), " ", size > 1 ? cyan(`${count(size)} ${MEMBERS.capability}`) : bold(first.target)];
+  }
+  return [size > 1 ? cyan(`${count(size)} ${MEMBERS.push}`) : first.node, " ", bold(first.target)];
 }
 
 /** A row of the queue, on two lines. */
@@ -85,26 +93,23 @@ function standingOf({ id, state: name, kind, delivered, after, reason }: Request
   return green(`approved, ${delivered ? "applying" : after && after !== id ? "after the canary" : "on its way"}`);
 }
 
-/** The header of a request, and around its diffs the name of each file and every host that a yes would cover. */
+/** The header of a request, and around its diffs the name of each file and every member that a yes would cover. */
 export function surroundOf(row: QueueRow, review: Review | undefined, width: number): Surround {
   // The hashes and paths are those that were checked against the bytes; how the request is doing is the hub's word.
   const shown = review?.requests[0] ?? row.first;
   const live = row.first;
-  const hosts = review?.requests ?? [];
-  const many = hosts.length > 1;
+  const members = review?.requests ?? [];
+  const many = members.length > 1;
   const [file] = shown.files;
   const isPush = shown.kind === "push";
-  const samePaths = hosts.every((host) => pathsOf(host) === pathsOf(shown));
+  const samePaths = !isPush || members.every((member) => pathsOf(member) === pathsOf(shown));
   const signed = live.signers.length > 0 ? live.signers.join(", ") : "nobody yet";
   const header = fields(width, [
     [
-      "hosts",
+      MEMBERS[shown.kind],
       many && [
-        some(
-          hosts.map(({ node }) => node),
-          4,
-        ),
-        dim(`  (shown: ${shown.node})`),
+        some(members.map(memberName), 4),
+        dim(`  (shown: ${memberName(shown)})`),
         !samePaths && yellow("  their paths differ"),
       ],
     ],
@@ -152,11 +157,19 @@ export function surroundOf(row: QueueRow, review: Review | undefined, width: num
       ];
     },
     footer: {
-      length: many ? hosts.length + 1 : 0,
+      length: many ? members.length + 1 : 0,
       rows: (index) => {
-        const host = hosts[index - 1];
-        if (!host) return ["", ...flow(width, bold(`A yes covers these ${count(hosts.length)} hosts, and no other`))];
-        return flow(width, ["  ", nameOf(host), "  ", hashesOf(host), !samePaths && dim(`  ${pathsOf(host)}`)], 4);
+        const member = members[index - 1];
+        if (!member)
+          return [
+            "",
+            ...flow(width, bold(`A yes covers these ${count(members.length)} ${MEMBERS[shown.kind]}, and no other`)),
+          ];
+        return flow(
+          width,
+          ["  ", nameOf(member), "  ", hashesOf(member), !samePaths && dim(`  ${pathsOf(member)}`)],
+          4,
+        );
       },
     },
   };
