@@ -5,10 +5,9 @@ import extensions from "fs-native-extensions";
 import { describe, expect, test } from "vitest";
 import { MAX_FILE_BYTES } from "../../src/core/limits.ts";
 import { addHost } from "../support/host.ts";
-import { launcher } from "../support/programs.ts";
+import { lacksMounts, lacksRoot, launcher } from "../support/programs.ts";
 import { hubWith, shown } from "./live-hub.ts";
 
-const isRoot = process.geteuid() === 0;
 const accessOf = (path) => {
   const { uid, gid, mode } = fs.statSync(path);
   return `${uid}:${gid} ${(mode & 0o777).toString(8)}`;
@@ -116,7 +115,7 @@ test("a validator that rewrites the staged file can't get other bytes written", 
   expect(host.ls()).toEqual([]);
 });
 
-describe.skipIf(!isRoot)("as root", () => {
+describe.skipIf(lacksRoot())("as root", () => {
   test("owner and mode are kept or set, and the staged copy is no more readable than the result", async () => {
     const hub = await hubWith("kept", "set", "same");
     const host = await addHost(hub, (own) => [
@@ -184,10 +183,7 @@ describe.skipIf(!isRoot)("as root", () => {
   });
 });
 
-const canMount = spawnSync("unshare", ["-rm", "true"]).status === 0;
-if (!canMount) process.stderr.write("skipped: tests that need a mount namespace\n");
-
-describe.skipIf(!canMount)("on mounts of its own", () => {
+describe.skipIf(lacksMounts())("on mounts of its own", () => {
   /** Runs a script in the host's files, where `agent` is `run --once`, and resolves with its stdout. */
   const inNamespace = (host, script) =>
     new Promise((resolve) => {

@@ -13,7 +13,8 @@ import { initVault } from "../../src/daemon/init.ts";
 import { envvIn } from "../support/cli.ts";
 import { addHost } from "../support/host.ts";
 import { CHEAP_KDF, PASSPHRASE } from "../support/hub.ts";
-import { freePort, nginxConfig, nginxHooks, startNginx } from "../support/nginx.ts";
+import { nginxConfig, nginxHooks, startNginx } from "../support/nginx.ts";
+import { freePort } from "../support/ports.ts";
 import { lacks } from "../support/programs.ts";
 import { eventually, shown } from "./live-hub.ts";
 

@@ -5,7 +5,7 @@ import { tmpdir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
 import { expect, it, onTestFinished, vi } from "vitest";
 import { cleanEnv } from "../support/cli.ts";
-import { freePort } from "../support/nginx.ts";
+import { freePort } from "../support/ports.ts";
 import { lacks, launcher, root, which } from "../support/programs.ts";
 
 function end(pid) {

@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { describe, expect, test, vi } from "vitest";
 import { KEY_GROUPS } from "../../src/tui/keys.ts";
+import { addHost } from "../support/host.ts";
 import { PASSPHRASE } from "../support/hub.ts";
 import { ENTER, ESC, fleet, openConsole, pasted } from "./harness.tsx";
 
@@ -103,6 +104,56 @@ describe.concurrent("the screens", () => {
     await ui.sees("#2 pinned");
     await ui.press("2");
     await ui.sees("held pinned");
+  });
+
+  test("History opens the node and target that are chosen, and unpins it", async (context) => {
+    const { hub } = await fleet(context, { template: "one\n" });
+    await hub.setFile("web", "other", "old\n");
+    const host = await addHost(hub, [{ id: "site" }, { id: "other" }], { name: "web-2" });
+    await host.once();
+    await hub.setFile("web", "other", "new\n");
+    await host.once();
+    await hub.owner.call("history/restore", { node: "web-2", target: "other", number: 1 });
+    await host.once();
+    expect(host.read("other")).toBe("old\n");
+
+    const ui = await openConsole(context, hub.owner);
+    await ui.press("4", "o");
+    await ui.sees(/Which node\?.*web-2/s);
+    await ui.press("j", ENTER);
+    await ui.sees("Which target of web-2?");
+    await ui.press("j", ENTER);
+    await ui.sees(/web-2 other.*pinned/s);
+    expect(await ui.ask("U")).toContain("Unpin other on web-2?");
+    await ui.press("y");
+    await ui.sees("Unpinned.");
+    await host.once();
+    expect(host.read("other")).toBe("new\n");
+  });
+
+  test("Nodes tries a rolled-back target again, and reopens a rejected one", async (context) => {
+    const { hub } = await fleet(context, { names: [] });
+    const host = await addHost(hub, (own) => [{ id: "site", health: `test -e ${own.path("healthy")}` }]);
+    await host.once();
+    host.write("healthy", "");
+    expect((await host.once()).site.state).toBe("failed");
+    const ui = await openConsole(context, hub.owner);
+    await ui.press("2");
+    await ui.sees(/site +failed/);
+    await ui.press(ENTER);
+    expect(await ui.ask("t")).toMatch(/Try site on web-1 again\?.*last time: .*health/s);
+    await ui.press("y");
+    await ui.sees("Trying again.");
+    expect((await host.once()).site.state).toBe("in_sync");
+
+    await hub.owner.call("node/policy", { node: "web-1", approval: "required" });
+    await hub.setFile("web", "site", "unwanted\n");
+    await hub.owner.call("request/reject", { ids: (await hub.requests()).map(({ id }) => id) });
+    await ui.sees(/site +rejected/);
+    expect(await ui.ask("t")).toContain("Reopen the rejected change to site on web-1?");
+    await ui.press("y");
+    await ui.sees("It waits for a yes");
+    expect(await hub.requests()).toMatchObject([{ state: "pending" }]);
   });
 
   test("Audit shows new rows as they come, and the chain's state", async (context) => {

@@ -1,4 +1,4 @@
-import { spawn, spawnSync } from "node:child_process";
+import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -10,7 +10,7 @@ import { connect } from "../../src/client/client.ts";
 import { initVault } from "../../src/daemon/init.ts";
 import { cleanEnv, envvIn } from "../support/cli.ts";
 import { CHEAP_KDF, PASSPHRASE } from "../support/hub.ts";
-import { launcher } from "../support/programs.ts";
+import { lacksMounts, launcher } from "../support/programs.ts";
 
 const KILLS = Number(process.env.ENVV_FAULT_RUNS ?? 8);
 const DAEMON = ["daemon", "--listen", "127.0.0.1:0"];
@@ -81,33 +81,34 @@ test(`the daemon, killed ${KILLS} times under writes, keeps every acknowledged c
   expect(rows).toBeGreaterThan(KILLS);
 }, 900_000);
 
-const canMount = spawnSync("unshare", ["-rm", "true"]).status === 0 || Boolean(process.env.ENVV_TEST_ALL);
+test.skipIf(lacksMounts())(
+  "on a full disk a write fails clearly, and the next one works once there is space",
+  async () => {
+    const { dir, home, env } = await newVault();
+    const disk = join(dir, "disk");
+    mkdirSync(disk);
+    const script = 'mount -t tmpfs -o size=1m none "$ENVV_HOME"; cp -a "$0/." "$ENVV_HOME"; exec "$@"';
+    const args = ["-rm", "sh", "-ec", script, home, process.execPath, launcher, ...DAEMON];
+    const daemon = spawn("unshare", args, { env: cleanEnv({ ...env, ENVV_HOME: disk }), stdio: "ignore" });
+    onTestFinished(() => daemon.kill() && once(daemon, "exit"));
+    // The small disk exists only in the daemon's own mount namespace.
+    const seenByDaemon = `/proc/${daemon.pid}/root${disk}`;
+    const owner = await ownerOf(seenByDaemon);
+    await set(owner, "KEPT", "before");
 
-test.runIf(canMount)("on a full disk a write fails clearly, and the next one works once there is space", async () => {
-  const { dir, home, env } = await newVault();
-  const disk = join(dir, "disk");
-  mkdirSync(disk);
-  const script = 'mount -t tmpfs -o size=1m none "$ENVV_HOME"; cp -a "$0/." "$ENVV_HOME"; exec "$@"';
-  const args = ["-rm", "sh", "-ec", script, home, process.execPath, launcher, ...DAEMON];
-  const daemon = spawn("unshare", args, { env: cleanEnv({ ...env, ENVV_HOME: disk }), stdio: "ignore" });
-  onTestFinished(() => daemon.kill() && once(daemon, "exit"));
-  // The small disk exists only in the daemon's own mount namespace.
-  const seenByDaemon = `/proc/${daemon.pid}/root${disk}`;
-  const owner = await ownerOf(seenByDaemon);
-  await set(owner, "KEPT", "before");
-
-  const filler = join(seenByDaemon, "filler");
-  expect(() => writeFileSync(filler, Buffer.alloc(2 << 20))).toThrow(/ENOSPC/);
-  for (let tries = 0; tries < 2; tries++) {
-    await expect(set(owner, "KEPT", "x".repeat(50_000))).rejects.toMatchObject({
-      code: "failed",
-      message: expect.stringMatching(/No space left/i),
-    });
-  }
-  rmSync(filler);
-  expect(await get(owner, "KEPT")).toBe("before");
-  await set(owner, "KEPT", "after");
-  await owner.call("lock", {});
-  await owner.call("unlock", { passphrase: PASSPHRASE });
-  expect(await get(owner, "KEPT")).toBe("after");
-});
+    const filler = join(seenByDaemon, "filler");
+    expect(() => writeFileSync(filler, Buffer.alloc(2 << 20))).toThrow(/ENOSPC/);
+    for (let tries = 0; tries < 2; tries++) {
+      await expect(set(owner, "KEPT", "x".repeat(50_000))).rejects.toMatchObject({
+        code: "failed",
+        message: expect.stringMatching(/No space left/i),
+      });
+    }
+    rmSync(filler);
+    expect(await get(owner, "KEPT")).toBe("before");
+    await set(owner, "KEPT", "after");
+    await owner.call("lock", {});
+    await owner.call("unlock", { passphrase: PASSPHRASE });
+    expect(await get(owner, "KEPT")).toBe("after");
+  },
+);

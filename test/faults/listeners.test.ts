@@ -1,6 +1,5 @@
-import { once } from "node:events";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { connect as connectTcp, createServer } from "node:net";
+import { connect as connectTcp } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
@@ -11,16 +10,14 @@ import { initVault } from "../../src/daemon/init.ts";
 import { envvIn } from "../support/cli.ts";
 import { CHEAP_KDF, PASSPHRASE, startHub } from "../support/hub.ts";
 import { codeOf, scriptedNode } from "../support/node.ts";
+import { freePort } from "../support/ports.ts";
 
 let hub;
 let node;
 let metricsPort;
 
 beforeAll(async () => {
-  const probe = createServer().listen(0, "127.0.0.1");
-  await once(probe, "listening");
-  metricsPort = probe.address().port;
-  await once(probe.close(), "close");
+  metricsPort = await freePort();
   hub = await startHub({ patienceMs: 400, metrics: { host: "127.0.0.1", port: metricsPort } });
   await hub.setSecrets("web", { PASSWORD: "a-password" });
   await hub.setFile("web", "app.conf", "{{ PASSWORD }}");

@@ -4,7 +4,6 @@ import { generateKeyPairSync, randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { mkdtempSync, openSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { Agent, request } from "node:https";
-import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
@@ -13,20 +12,13 @@ import { vi } from "vitest";
 import { parseAllDocuments } from "yaml";
 import { selfSignedCertificate } from "../../src/core/certificate.ts";
 import { SYSTEM_NAMESPACE, WEBHOOK_NAME } from "../../src/core/chio-names.ts";
+import { freePorts } from "./ports.ts";
 import { launcher, which } from "./programs.ts";
 import { startWebhook } from "./webhook.ts";
 
 /** For `describe.skipIf(lacks(...CONTROL_PLANE))`. */
 export const CONTROL_PLANE = ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl"];
 const PATIENTLY = { timeout: 90_000, interval: 100 };
-
-async function freePorts(count) {
-  const servers = Array.from({ length: count }, () => createServer().listen(0, "127.0.0.1"));
-  await Promise.all(servers.map((server) => once(server, "listening")));
-  const ports = servers.map((server) => server.address().port);
-  await Promise.all(servers.map((server) => once(server.close(), "close")));
-  return ports;
-}
 
 function run(program, args, { input = "", env }) {
   return new Promise((resolve) => {

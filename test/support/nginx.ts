@@ -1,16 +1,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { createServer } from "node:net";
 import { vi } from "vitest";
 import { which } from "./programs.ts";
-
-export async function freePort() {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address();
-  await once(server.close(), "close");
-  return port;
-}
 
 /** A whole nginx.conf around one `server` block's lines, which keeps all of its files in `dir`. */
 export function nginxConfig(dir, server) {

@@ -1,3 +1,4 @@
+import { spawnSync } from "node:child_process";
 import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -12,11 +13,23 @@ export function which(name) {
   return folders.map((folder) => join(folder, name)).find(existsSync);
 }
 
-/** For `describe.skipIf`: true when a program, or a path given with a slash, is absent. CI lets nothing be skipped. */
+/** For `describe.skipIf`: true when a program, or a path given with a slash, is absent. */
 export function lacks(...needs) {
   const absent = needs.filter((need) => (need.includes("/") ? !existsSync(need) : !which(need)));
-  if (absent.length === 0) return false;
-  if (process.env.ENVV_TEST_ALL) throw new Error(`these tests need ${absent.join(", ")}`);
-  process.stderr.write(`skipped: tests that need ${absent.join(", ")}\n`);
+  return absent.length > 0 && skip(absent.join(", "));
+}
+
+export function lacksRoot() {
+  return process.geteuid() !== 0 && skip("root");
+}
+
+export function lacksMounts() {
+  return spawnSync("unshare", ["-rm", "true"]).status !== 0 && skip("a mount namespace");
+}
+
+/** CI lets nothing be skipped. */
+function skip(need) {
+  if (process.env.ENVV_TEST_ALL) throw new Error(`these tests need ${need}`);
+  process.stderr.write(`skipped: tests that need ${need}\n`);
   return true;
 }
