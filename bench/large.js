@@ -15,12 +15,21 @@ async function filledHub({ secrets, nodes, requests, rows }) {
   const owner = envv.connect({ socket: hub.socket });
   const set = (project, names) =>
     owner.call("secret/set", { project, values: names.map((name) => ({ name, base64: btoa(randomUUID()) })) });
-  for (let from = 0; from < secrets; from += 10_000) {
-    await set("big", Array.from({ length: Math.min(10_000, secrets) }, (_, index) => `SECRET_${from + index}`));
-  }
   await set("web", ["PASSWORD"]);
-  await owner.call("file/set", { project: "web", name: "conf", base64: btoa("listen 80;\npassword {{ PASSWORD }};\n") });
-  const rules = { bundle: null, apply: true, require_approval: false, approvers: [], quorum: 1, sha256: null, error: null };
+  await owner.call("file/set", {
+    project: "web",
+    name: "conf",
+    base64: btoa("listen 80;\npassword {{ PASSWORD }};\n"),
+  });
+  const rules = {
+    bundle: null,
+    apply: true,
+    require_approval: false,
+    approvers: [],
+    quorum: 1,
+    sha256: null,
+    error: null,
+  };
   const targets = [{ id: "conf", path: "/etc/conf", project: "web", source: { kind: "file", name: "conf" }, ...rules }];
   const idle = { once: false, seq: 0, targets, busy: [], results: [], uploads: [], cursor: null, wait_ms: 0 };
   let beat;
@@ -38,13 +47,20 @@ async function filledHub({ secrets, nodes, requests, rows }) {
   await keeper.unlock(readFileSync(hub.env.ENVV_PASSPHRASE_FILE, "utf8"));
   const { audit, store } = keeper.hub;
   while (audit.seq < rows) {
-    if (audit.append("owner", "secret.reveal", { project: "big", name: "SECRET_1" }, ["big"]) % 5000 === 0) await store.durable();
+    if (audit.append("owner", "secret.reveal", { project: "big", name: "SECRET_1" }, ["big"]) % 5000 === 0)
+      await store.durable();
   }
   await keeper.lock();
-  await hub.restart();
+  const [restarts] = await timeInTurns([hub.restart], { runs: 3, warmUp: 1 });
+  for (let from = 0; from < secrets; from += 10_000) {
+    await set(
+      "big",
+      Array.from({ length: Math.min(10_000, secrets) }, (_, index) => `SECRET_${from + index}`),
+    );
+  }
   writeFileSync(join(hub.dir, "template"), "{{ SECRET_1 }}\n");
   const pending = async () => (await owner.call("request/ls", {}))[0].id;
-  return Object.assign(hub, { beat, pending });
+  return Object.assign(hub, { beat, pending, restarts });
 }
 
 const hubs = [await filledHub(SMALL), await filledHub(LARGE)];
@@ -97,14 +113,22 @@ for (const command of COMMANDS) {
       if (round > 0) samples[index].push(performance.now() - began);
     }
   }
-  rows.push([`\`${command.replace(/[_-]?<round>|<dir>\//, "").replace("<id>", "ID")}\``, ...samples.map((it) => summary(it))]);
+  rows.push([
+    `\`${command.replace("<round>", "1").replace("<dir>/", "").replace("<id>", "ID")}\``,
+    ...samples.map((it) => summary(it)),
+  ]);
 }
-const restarts = await timeInTurns(hubs.map((hub) => hub.restart), { runs: 3, warmUp: 1 });
-rows.push(["Stop and start of the daemon, with Argon2id", ...restarts.map((samples) => summary(samples))]);
+const restarts = await timeInTurns(
+  hubs.map((hub) => hub.restart),
+  { runs: 3, warmUp: 1 },
+);
+rows.push(["The daemon's stop and start, with the history alone", ...hubs.map((hub) => summary(hub.restarts))]);
+rows.push(["The same with the secrets too", ...restarts.map((samples) => summary(samples))]);
 printTable(["Command", "Small vault", "Large vault"], rows);
 
 const [, large] = hubs;
-const megabytes = (pid) => Number(/RssAnon:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1] ?? 0) / 1000;
+const megabytes = (pid) =>
+  Number(/RssAnon:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1] ?? 0) / 1000;
 const backup = join(large.dir, "backup");
 const jobs = [];
 for (const [args, env] of [
@@ -131,5 +155,8 @@ for (const [args, env] of [
   ]);
 }
 console.log();
-printTable(["Long job on the large vault", "Time", "A beat meanwhile", "The daemon's own memory, before and during"], jobs);
+printTable(
+  ["Long job on the large vault", "Time", "A beat meanwhile", "The daemon's own memory, before and during"],
+  jobs,
+);
 process.exit(0);

@@ -20,7 +20,10 @@ export interface Member {
 const MAX_LISTED_SECRETS = 50;
 
 /** By the project, whose secrets it names, and the ids of both contents, which no two vaults share. */
-const summaries = new LRUCache<string, ChangeSummary & { secrets: SecretChange[] }>({ max: 1000 });
+const summaries = new LRUCache<string, ChangeSummary & { secrets: SecretChange[] }>({
+  maxSize: 100_000,
+  sizeCalculation: ({ secrets }) => secrets.length + 100,
+});
 
 export function openPushRequest(hub: Hub, node: string, unit: string, members: Member[], terms: Terms): Request {
   const parts = members.map(({ target, render }) => {
@@ -38,8 +41,10 @@ export function openPushRequest(hub: Hub, node: string, unit: string, members: M
       base_snapshot: base?.number ?? null,
       base_content: base?.content ?? null,
     };
-    const authors = authorsSince(render.edits, target.synced);
-    return { file, authors, ...summarize(hub, report.project, file.base_content, file.content) };
+    const { added, removed, digest, secrets } = summarize(hub, report.project, file.base_content, file.content);
+    const setters = terms.quorum > 1 ? settersOf(hub, report.project, secrets) : [];
+    const authors = [...authorsSince(render.edits, target.synced), ...setters];
+    return { file, authors, added, removed, digest, secrets: secrets.slice(0, MAX_LISTED_SECRETS) };
   });
   return hub.queue.add({
     kind: "push",
@@ -52,6 +57,14 @@ export function openPushRequest(hub: Hub, node: string, unit: string, members: M
     secrets: [...new Map(parts.flatMap(({ secrets }) => secrets).map((it) => [it.name, it])).values()],
     authors: [...new Set(parts.flatMap(({ authors }) => authors))],
     ...terms,
+  });
+}
+
+/** Whoever set a value that this change brings to the host, even long before the target came to use it. */
+function settersOf(hub: Hub, project: string, secrets: SecretChange[]): string[] {
+  return secrets.flatMap(({ name, to }) => {
+    const value = hub.projects.find(project)?.values.get(name);
+    return to !== null && value?.fingerprint === to ? value.updated_by : [];
   });
 }
 
@@ -78,7 +91,6 @@ function summarize(hub: Hub, project: string, baseId: string | null, id: string)
   const [from, to] = [before, after].map((content) => fingerprintsIn(hub, project, content)) as [Prints, Prints];
   const secrets = [...new Set([...to.keys(), ...from.keys()])]
     .filter((name) => from.get(name) !== to.get(name))
-    .slice(0, MAX_LISTED_SECRETS)
     .map((name) => ({ name, from: from.get(name) ?? null, to: to.get(name) ?? null }));
   const summary = { ...summarizeChange(before?.bytes ?? null, after.bytes), secrets };
   summaries.set(key, summary);

@@ -3,7 +3,7 @@ import type { ParsedInput } from "../core/api/routes.ts";
 import { afterResult } from "../core/attempts.ts";
 import { EnvvError } from "../core/errors.ts";
 import { MAX_BUNDLE_FILES, MAX_FILE_BYTES, MINUTE, tooLarge } from "../core/limits.ts";
-import { type TargetReport, unitOf } from "../core/target.ts";
+import { describeSource, type TargetReport, unitOf } from "../core/target.ts";
 import { currentTargets, type Node } from "./fleet.ts";
 import type { Hub } from "./hub.ts";
 import { keepUpload } from "./snapshots.ts";
@@ -74,7 +74,10 @@ function updateTargets(hub: Hub, node: Node, reports: TargetReport[]): void {
     const blank = { on_host: null, proposed: null, sent: null, pin: null, edits: [], synced: 0 };
     // Snapshots made for one project are not shown to the reviewers of another.
     const kept = old?.report.project === report.project ? old : blank;
-    hub.fleet.saveTarget({ ...kept, node: node.record.name, report, gone: false, snapshots: old?.snapshots ?? 0 });
+    // Every edit of another source is new to this host, however old.
+    const synced = old && describeSource(old.report.source) === describeSource(report.source) ? kept.synced : 0;
+    const snapshots = old?.snapshots ?? 0;
+    hub.fleet.saveTarget({ ...kept, node: node.record.name, report, gone: false, synced, snapshots });
   }
 }
 

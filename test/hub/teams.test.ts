@@ -89,6 +89,21 @@ test("a quorum of two needs two people, neither of whom made an edit in the requ
   expect(JSON.parse(approval.token).expires_at).toBeGreaterThan(hub.now() + 59 * MINUTE);
 });
 
+test("an old edit makes its editor an author once a target comes to use it", async () => {
+  const [a, b] = await approvers("a", "b");
+  await hub.setSecrets("web", { UNUSED: "set-long-ago" }, { as: a });
+  await hub.setFile("web", "other.conf", "written long ago\n", b);
+  const [node] = await fleet(1);
+  await yes(hub.owner, await only());
+  await node.sync();
+  await hub.owner.call("node/policy", { node: "web-0", quorum: 2 });
+  await hub.setFile("web", "app.conf", "{{ UNUSED }}\n");
+  expect((await only()).authors).toEqual(["owner", "a"]);
+  node.targets[0].source = { kind: "file", name: "other.conf" };
+  await node.report();
+  expect((await only()).authors).toEqual(["b"]);
+});
+
 test("raising the quorum voids a yes that is not yet delivered, and says when it can't be reached", async () => {
   const [node] = await fleet(1);
   await yes(hub.owner, await only());
