@@ -1,8 +1,7 @@
-import { isUtf8 } from "node:buffer";
 import { createReadStream } from "node:fs";
 import { fileError } from "../client/file-error.ts";
-import { EnvvError } from "../core/errors.ts";
 import { tooLarge } from "../core/limits.ts";
+import { decodeText } from "../core/utf8.ts";
 
 /** Reads a file, or stdin for `-`, and stops as soon as it passes the limit. */
 export async function readInput(path: string, limit: number): Promise<Buffer> {
@@ -24,7 +23,5 @@ export async function readInput(path: string, limit: number): Promise<Buffer> {
 
 /** Like `readInput`, for UTF-8 text with or without a byte-order mark. */
 export async function readText(path: string, limit: number): Promise<string> {
-  const bytes = await readInput(path, limit);
-  if (isUtf8(bytes) && !bytes.includes(0)) return new TextDecoder().decode(bytes);
-  throw new EnvvError("invalid", `${path} is not UTF-8 text`, "save it as UTF-8");
+  return decodeText(await readInput(path, limit), path === "-" ? "the input" : path);
 }

@@ -1,6 +1,6 @@
-import { isUtf8 } from "node:buffer";
 import { EnvvError } from "../core/errors.ts";
 import { MAX_LINE_BYTES } from "../core/limits.ts";
+import { decodeText } from "../core/utf8.ts";
 import { readInput } from "./input.ts";
 import { askHidden } from "./prompt.ts";
 
@@ -10,10 +10,7 @@ const FROM_FILE = "put it in a file, and name that file in ENVV_PASSPHRASE_FILE"
 export async function readOneLine(path: string, what: string): Promise<string> {
   const bytes = await readInput(path, MAX_LINE_BYTES);
   const subject = `the ${what} in ${path === "-" ? "stdin" : path}`;
-  if (!isUtf8(bytes) || bytes.includes(0)) {
-    throw new EnvvError("invalid", `${subject} is not UTF-8 text`, "save it as UTF-8, not as UTF-16 or a code page");
-  }
-  const line = bytes.toString().trim();
+  const line = decodeText(bytes, subject).trim();
   if (line === "") throw new EnvvError("invalid", `${subject} is empty`);
   if (/[\r\n]/.test(line)) throw new EnvvError("invalid", `${subject} has several lines, and must have one`);
   return line;

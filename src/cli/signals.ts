@@ -8,7 +8,3 @@ export function stopSignal(signals: NodeJS.Signals[] = ["SIGINT", "SIGTERM"]): A
   for (const name of signals) process.on(name, stop);
   return controller.signal;
 }
-
-export function untilAborted(signal: AbortSignal): Promise<void> {
-  return new Promise((resolve) => (signal.aborted ? resolve() : signal.addEventListener("abort", () => resolve())));
-}

@@ -1,4 +1,3 @@
-import { isUtf8 } from "node:buffer";
 import * as v from "valibot";
 import { EnvvError } from "./errors.ts";
 import type { ImportReader, Refuse } from "./import-entry.ts";
@@ -8,6 +7,7 @@ import { readYaml } from "./import-yaml.ts";
 import { MAX_IMPORT_BYTES, MAX_IMPORT_VALUES, MAX_SECRET_BYTES, tooLarge } from "./limits.ts";
 import { lineAt } from "./line-number.ts";
 import { ValueName } from "./names.ts";
+import { decodeText } from "./utf8.ts";
 
 export const IMPORT_FORMATS = ["env", "json", "yaml"] as const;
 export type ImportFormat = (typeof IMPORT_FORMATS)[number];
@@ -17,10 +17,7 @@ const READERS: Record<ImportFormat, ImportReader> = { env: readEnv, json: readJs
 /** Reads all of a file's names and values, or none. An error names the line and quotes no value. */
 export function parseImport(fileName: string, bytes: Buffer, format = formatOf(fileName)): Map<string, string> {
   if (bytes.length > MAX_IMPORT_BYTES) throw tooLarge(fileName, MAX_IMPORT_BYTES);
-  if (!isUtf8(bytes) || bytes.includes(0)) {
-    throw new EnvvError("invalid", `${fileName} is not UTF-8 text`, "save it as UTF-8, not as UTF-16 or a code page");
-  }
-  const text = new TextDecoder().decode(bytes).replace(/\r\n?/g, "\n");
+  const text = decodeText(bytes, fileName).replace(/\r\n?/g, "\n");
   const refuse: Refuse = (offset, reason, hint) => {
     throw new EnvvError("invalid", `${fileName}, line ${lineAt(text, offset)}: ${reason}`, hint);
   };

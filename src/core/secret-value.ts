@@ -1,5 +1,5 @@
-import { isUtf8 } from "node:buffer";
 import { EnvvError } from "./errors.ts";
+import { isText } from "./utf8.ts";
 
 /** A value as it was meant. One line of text loses its byte-order mark and line end; all else is kept exactly. */
 export function meantValue(bytes: Buffer, name: string): Buffer {
@@ -10,7 +10,7 @@ export function meantValue(bytes: Buffer, name: string): Buffer {
       "save it as UTF-8, or keep these bytes with --raw",
     );
   }
-  if (!isUtf8(bytes) || bytes.includes(0)) return bytes;
+  if (!isText(bytes)) return bytes;
   const line = new TextDecoder().decode(bytes).replace(/\r?\n$|\r$/, "");
   if (line === "") {
     throw new EnvvError("invalid", `the value of ${name} is empty`, "to store an empty value on purpose, add --raw");
@@ -21,5 +21,5 @@ export function meantValue(bytes: Buffer, name: string): Buffer {
 /** True for one line with blanks around it, which is nearly always a slip in copying. */
 export function hasStrayBlanks(bytes: Buffer): boolean {
   const text = bytes.toString();
-  return isUtf8(bytes) && text !== text.trim() && !/[\r\n\0]/.test(text.trim());
+  return isText(bytes) && text !== text.trim() && !/[\r\n]/.test(text.trim());
 }

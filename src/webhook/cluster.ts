@@ -80,3 +80,7 @@ function unreachable(error: unknown): never {
   if (error instanceof EnvvError) throw error;
   throw new EnvvError("unreachable", `no answer from the API server: ${asEnvvError(error).message}`);
 }
+
+export function unlessGone(error: unknown): undefined {
+  if (asEnvvError(error).code !== "not_found") throw error;
+}

@@ -2,6 +2,7 @@ import { once } from "node:events";
 import type { Server } from "node:https";
 import type { AddressInfo } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
+import { untilAborted } from "../client/pause.ts";
 import { checkScopeList, checkTrustSet } from "../core/admission-steps.ts";
 import { WEBHOOK_PORT } from "../core/chio-names.ts";
 import { EnvvError } from "../core/errors.ts";
@@ -70,7 +71,7 @@ export async function serveWebhook({ host, drainMs, stop }: ServeOptions): Promi
     });
     server.on("error", (error) => log.error({ error: error.message }, "can't accept a connection"));
     log.info({ port: (server.address() as AddressInfo).port, tls: Boolean(pair) }, "listening");
-    if (!stop.aborted) await once(stop, "abort");
+    await untilAborted(stop);
     draining = true;
     log.info({ signal: stop.reason }, "draining");
     if (stop.reason === "SIGTERM") await sleep(drainMs);

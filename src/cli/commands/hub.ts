@@ -1,4 +1,5 @@
 import { type Command, Option } from "commander";
+import { untilAborted } from "../../client/pause.ts";
 import { homeFolder, openClient } from "../../client/session.ts";
 import { EnvvError } from "../../core/errors.ts";
 import { type Address, parseAddress } from "../arguments.ts";
@@ -8,7 +9,7 @@ import { hint, note, print, styled } from "../output.ts";
 import { readNewPassphrase, readPassphrase } from "../passphrase.ts";
 import { pendingPushLines } from "../pending-pushes.ts";
 import { canAsk, confirm, showContext } from "../prompt.ts";
-import { stopSignal, untilAborted } from "../signals.ts";
+import { stopSignal } from "../signals.ts";
 import { fields } from "../table.ts";
 import { vacantHome } from "../vacant-home.ts";
 

@@ -3,8 +3,8 @@ import { CLUSTER, REVOKED_CONFIG_MAP } from "../../core/chio-names.ts";
 import { asEnvvError } from "../../core/errors.ts";
 import { SECOND } from "../../core/limits.ts";
 import type { Cluster, ClusterObject } from "../cluster.ts";
+import { unlessGone } from "../cluster.ts";
 import { mirror } from "../mirror.ts";
-import { unlessGone } from "./records.ts";
 
 /** A webhook whose clock is a little behind ours must not see a token come back to life. */
 const SKEW_MS = 5 * SECOND;

@@ -5,7 +5,7 @@ import { CONTROLLER_NAME } from "../../core/chio-names.ts";
 import { asEnvvError, EnvvError } from "../../core/errors.ts";
 import { SECOND } from "../../core/limits.ts";
 import type { Cluster, ClusterObject } from "../cluster.ts";
-import { unlessGone } from "./records.ts";
+import { unlessGone } from "../cluster.ts";
 
 type Stored = ClusterObject & {
   spec: { holderIdentity?: string; leaseDurationSeconds?: number; acquireTime?: string; leaseTransitions?: number };

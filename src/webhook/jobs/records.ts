@@ -1,6 +1,6 @@
-import { asEnvvError } from "../../core/errors.ts";
 import type { Report, Step } from "../../core/receipt.ts";
 import type { Cluster, ClusterObject } from "../cluster.ts";
+import { unlessGone } from "../cluster.ts";
 import type { Ask } from "./issuer.ts";
 import type { JobRef } from "./job.ts";
 
@@ -92,7 +92,3 @@ export class Records {
 }
 
 const nameOf = (uid: string): string => `chio-job-${uid}`;
-
-export function unlessGone(error: unknown): undefined {
-  if (asEnvvError(error).code !== "not_found") throw error;
-}

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { hostname } from "node:os";
 import { LRUCache } from "lru-cache";
 import type { Logger } from "pino";
-import { pause } from "../../client/pause.ts";
+import { pause, untilAborted } from "../../client/pause.ts";
 import { asEnvvError, EnvvError } from "../../core/errors.ts";
 import { floorFrom } from "../../core/floor.ts";
 import { SECOND } from "../../core/limits.ts";
@@ -58,10 +58,7 @@ interface Term {
 
 async function lead(given: Pick<Context, "cluster" | "issuer" | "floor">, term: Term): Promise<void> {
   const { lease, log, signal } = term;
-  const stopped = new Promise<false>((resolve) => {
-    if (term.stop.aborted) resolve(false);
-    term.stop.addEventListener("abort", () => resolve(false));
-  });
+  const stopped = untilAborted(term.stop).then(() => false);
   const cluster = fenced(given.cluster, lease, MAX_CALLS_AT_ONCE);
   // A denial or an Event goes in a lane of its own, and never queues behind a burst of new Jobs.
   const lane = (): Cluster => fenced(given.cluster, lease, 2);

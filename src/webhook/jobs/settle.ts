@@ -1,10 +1,11 @@
 /** From a Job that is over to one that owes nothing. Each step is noted in the record, and skipped if it is there. */
 import { GOVERNED } from "../../core/chio-names.ts";
 import { timestamp } from "../../core/format.ts";
+import { unlessGone } from "../cluster.ts";
 import type { Context } from "./context.ts";
 import { end, letGo } from "./edits.ts";
 import { conditionOf, type Job, outcomeOf, type Pod } from "./job.ts";
-import { type JobRecord, unlessGone } from "./records.ts";
+import type { JobRecord } from "./records.ts";
 import { belongsTo, withSteps } from "./steps.ts";
 
 type Ending = NonNullable<JobRecord["ending"]>;

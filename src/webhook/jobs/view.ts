@@ -3,9 +3,9 @@ import { GOVERNED, POLICY_API } from "../../core/chio-names.ts";
 import type { EnvvError } from "../../core/errors.ts";
 import { compilePolicy, type Policy } from "../../core/policy.ts";
 import type { Cluster, ClusterObject } from "../cluster.ts";
+import { unlessGone } from "../cluster.ts";
 import { type MirrorOptions, mirror } from "../mirror.ts";
 import { type Job, type JobRef, ownerOf, type Pod, pathOf } from "./job.ts";
-import { unlessGone } from "./records.ts";
 
 const GOVERNED_ONLY = { labelSelector: `${GOVERNED}=true` };
 
