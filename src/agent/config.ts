@@ -5,6 +5,7 @@ import * as v from "valibot";
 import { EnvvError } from "../core/errors.ts";
 import { MAX_BUNDLE_FILES, MAX_CONFIG_BYTES, tooLarge } from "../core/limits.ts";
 import { type Source, unitOf } from "../core/target.ts";
+import { decodeText } from "../core/utf8.ts";
 import { ConfigFile, TargetTable } from "./config-schema.ts";
 import { attempt } from "./disk.ts";
 import { placeholdersOf } from "./placeholders.ts";
@@ -43,13 +44,7 @@ export function loadConfig(path: string): Config {
     "name a node's config with --config; docs/hosts.md shows how to write one",
   );
   // TOML keeps a CR inside a command of several lines, where the shell would take it for part of a word.
-  let text: string;
-  try {
-    text = new TextDecoder("utf-8", { fatal: true }).decode(bytes).replaceAll("\r\n", "\n");
-  } catch {
-    throw new EnvvError("invalid", `${path} is not UTF-8 text`, "save it as UTF-8");
-  }
-  return parseConfig(text, path);
+  return parseConfig(decodeText(bytes, path).replaceAll("\r\n", "\n"), path);
 }
 
 function parseConfig(text: string, path: string): Config {

@@ -1,6 +1,6 @@
 import { openClient } from "../client/session.ts";
 import type { QueueRow, RequestView } from "../core/api/requests.ts";
-import { duration, some, state } from "./format.ts";
+import { duration, memberName, some, state } from "./format.ts";
 import { hint, isJson, styled, type Text } from "./output.ts";
 import { printList } from "./table.ts";
 
@@ -24,8 +24,8 @@ export async function listRequests(kind: Kind, { all, limit }: { all?: boolean; 
     rows,
     {
       ID: ({ id }) => styled("bold", id),
-      [words.node.toUpperCase()]: ({ first, size }) => (size > 1 ? `${first.node} and ${size - 1} more` : first.node),
-      [words.target.toUpperCase()]: ({ first }) => first.target,
+      [words.node.toUpperCase()]: (row) => (kind === "push" ? membersOf(row) : row.first.node),
+      [words.target.toUpperCase()]: (row) => (kind === "push" ? row.first.target : membersOf(row)),
       STATE: statesOf,
       AGE: ({ first }) => duration(Date.now() - first.opened_at),
       LINES: ({ first }) => [styled("green", `+${first.added}`), " ", styled("red", `-${first.removed}`)],
@@ -39,6 +39,10 @@ export async function listRequests(kind: Kind, { all, limit }: { all?: boolean; 
 
 function rowOf(first: RequestView): Row {
   return { id: first.id, size: 1, states: { [first.state]: 1 }, first };
+}
+
+function membersOf({ first, size }: Row): string {
+  return size > 1 ? `${memberName(first)} and ${size - 1} more` : memberName(first);
 }
 
 function statesOf({ size, states }: Row): Text {

@@ -1,7 +1,7 @@
 import type { Review } from "../client/review.ts";
 import type { RequestView } from "../core/api/requests.ts";
 import { diffLines } from "./diff.ts";
-import { duration, shortHash, state } from "./format.ts";
+import { duration, memberName, shortHash, state } from "./format.ts";
 import { styled, type Text } from "./output.ts";
 import { describeSigners, KINDS } from "./queue.ts";
 import { fields, table } from "./table.ts";
@@ -19,13 +19,15 @@ export function reviewLines({ requests, files }: Review, reveal: boolean, stream
   return [...head, ...diffs, "", ...[...warnings].map((text) => [styled("yellow", "warning: "), text])];
 }
 
+const pathsOf = ({ files }: RequestView): string => files.map(({ path }) => path).join(", ");
+
 function requestLines(request: RequestView): Text[] {
   const words = KINDS[request.kind];
   return fields({
     request: [styled("bold", request.id), " ", state(request.state)],
     [words.node]: styled("bold", request.node),
     [words.target]: styled("bold", request.target),
-    path: request.kind === "push" ? request.files.map(({ path }) => path).join(", ") : null,
+    path: request.kind === "push" ? pathsOf(request) : null,
     sha256: request.sha256,
     replaces: request.base_sha256 ?? "nothing",
     ...commonFields([request]),
@@ -38,12 +40,15 @@ function groupLines(requests: Review["requests"]): Text[] {
   const [first] = requests;
   const words = KINDS[first.kind];
   return [
-    styled("bold", `${requests.length} requests remove and add the same lines. The diff is that of ${first.node}.`),
+    styled(
+      "bold",
+      `${requests.length} requests remove and add the same lines. The diff is that of ${memberName(first)}.`,
+    ),
     ...table(requests, {
       REQUEST: ({ id }) => id,
       [words.node.toUpperCase()]: ({ node }) => styled("bold", node),
       [words.target.toUpperCase()]: ({ target }) => target,
-      PATH: ({ files }) => files.map(({ path }) => path).join(", "),
+      ...(first.kind === "push" && { PATH: pathsOf }),
       SHA256: ({ sha256 }) => shortHash(sha256),
       REPLACES: ({ base_sha256 }) => shortHash(base_sha256),
       "": (request) => (request.quorum > 1 ? describeSigners(request) : ""),

@@ -1,4 +1,5 @@
 import { DAY, HOUR, MINUTE, SECOND } from "./limits.ts";
+import type { Request } from "./request.ts";
 
 export const UNITS = { d: DAY, h: HOUR, m: MINUTE, s: SECOND };
 
@@ -27,6 +28,11 @@ export function some(names: string[], most: number): string {
 
 export function count(number: number): string {
   return String(number).replace(/\B(?=(\d{3})+$)/g, ",");
+}
+
+/** What tells the requests of a group apart: a push's node, or a capability's workload. */
+export function memberName({ kind, node, target }: Pick<Request, "kind" | "node" | "target">): string {
+  return kind === "push" ? node : target;
 }
 
 export function shortHash(hash: string | null): string {

@@ -7,7 +7,7 @@ export function askPassphrase(shell: Shell, cancel: () => void): void {
   if (shell.client.deviceSeed !== null || shell.feed.link !== "locked") return;
   const submit = (passphrase: string): void => {
     shell.say(dim("Unlocking…"));
-    const unlocked = shell.client.call("unlock", { passphrase }).then(() => shell.feed.retryNow());
+    const unlocked = shell.client.call("unlock", { passphrase: passphrase.trim() }).then(() => shell.feed.retryNow());
     unlocked.catch(() => askPassphrase(shell, cancel));
     shell.attempt(unlocked.then(() => undefined));
   };

@@ -187,7 +187,7 @@ describe.concurrent("the screens", () => {
     expect(await ui.sees("Passphrase:")).not.toContain("token");
     await ui.press("wrong", ENTER);
     await ui.sees(/Passphrase:.*Not done/s);
-    await ui.press(PASSPHRASE, ENTER);
+    await ui.press(`${PASSPHRASE} `, ENTER);
     await ui.sees("web-1 site");
     expect(ui.frames.join()).not.toContain(PASSPHRASE);
   });

@@ -119,3 +119,10 @@ describe.concurrent("the commands", () => {
     expect([code, stderr]).toEqual([10, expect.stringContaining("no cluster is configured")]);
   });
 });
+
+test("Jobs of one cluster with the same terms are listed and reviewed by their workloads", async () => {
+  const cluster = await addCluster(hub, "twins");
+  for (const job of ["one", "two"]) await cluster.mint(job, { scopes: ["twins:invoke"] });
+  const [, id] = /^(\w+) +twins +job\/pay\/one and 1 more /m.exec(await envv.ok("cap approvals"));
+  expect(await envv.ok(`cap review ${id}`)).toContain("The diff is that of job/pay/one.");
+});

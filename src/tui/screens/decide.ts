@@ -1,13 +1,13 @@
 import { approve, type Review, reject } from "../../client/review.ts";
 import type { Decision, QueueRow, RequestView } from "../../core/api/requests.ts";
-import { count, plural, some } from "../../core/format.ts";
+import { count, memberName, plural, some } from "../../core/format.ts";
 import { MAX_REASON_CHARS } from "../../core/limits.ts";
 import { whyUncounted } from "../../core/quorum.ts";
 import { Picker, Prompt, Question } from "../dialog.ts";
 import type { Reader } from "../reader.ts";
 import type { Shell } from "../screen.ts";
 import { alarm, dim, green, red, type Words, yellow } from "../text.ts";
-import { MEMBERS, memberName, nameOf } from "./request-text.ts";
+import { MEMBERS, nameOf } from "./request-text.ts";
 
 // Each dialog here holds the review that was on the screen when it opened, and sends the hub those ids alone.
 

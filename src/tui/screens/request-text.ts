@@ -1,6 +1,6 @@
 import type { Review } from "../../client/review.ts";
 import type { QueueRow, RequestView } from "../../core/api/requests.ts";
-import { ago, count, duration, plural, shortHash, some } from "../../core/format.ts";
+import { ago, count, duration, memberName, plural, shortHash, some } from "../../core/format.ts";
 import { isOpen, type RequestState, type SecretChange } from "../../core/request.ts";
 import type { Surround } from "../diff-pane.ts";
 import {
@@ -27,9 +27,6 @@ export const nameOf = ({ node, target }: Pick<RequestView, "node" | "target">): 
 
 /** What the requests of a group are for, in the plural. */
 export const MEMBERS = { push: "hosts", capability: "workloads" };
-
-/** What tells the members of a group apart. */
-export const memberName = ({ kind, node, target }: RequestView): string => (kind === "push" ? node : target);
 
 const pathsOf = ({ files }: RequestView): string => files.map(({ path }) => path).join(" ");
 
