@@ -8,7 +8,8 @@ import { SECOND } from "../core/limits.ts";
 const HANDSHAKE_MS = 20 * SECOND;
 
 // The pin is the only trust, and an empty list spares the time and memory of loading Node's authorities.
-const secureContext = createSecureContext({ ca: [], minVersion: "TLSv1.3" });
+// Left to choose, Node 20 agrees on a curve that makes each handshake four times as dear, for the hub too.
+const secureContext = createSecureContext({ ca: [], minVersion: "TLSv1.3", ecdhCurve: "X25519" });
 
 /** Resolves with a connection to the holder of the pinned certificate, on which nothing has been sent. */
 export async function connectPinned(url: string, pin: string): Promise<TLSSocket> {
