@@ -52,12 +52,12 @@ async function decide(hub: Hub, caller: Caller, ids: string[], verdict: Verdict)
     verdict.cutoff.check();
     const current = refreshed(hub, caller, before.id);
     const node = current.kind === "push" ? hub.fleet.get(current.node) : undefined;
-    if (verdict.to === "approved" && node && isQuiet(node, hub.now())) quiet.add(current.node);
     if (current.state === before.state && !current.delivered) verdict.apply(current);
     const { id, target, state, signatures, quorum, after } = requestFor(hub, caller, before.id);
     const signers = signatures.map(({ name }) => name);
     decision.requests.push({ id, node: current.node, target, state, signers, quorum, after });
     if (!node) return;
+    if (state === "approved" && isQuiet(node, hub.now())) quiet.add(current.node);
     reconcileUnit(hub, node, target);
     // A node's changes arrive together, so that they share one reload.
     if (lastOf.get(current.node) === before) node.wake?.();

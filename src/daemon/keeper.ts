@@ -2,7 +2,7 @@ import { type Caller, mayReview, THE_OWNER } from "../core/access.ts";
 import type { Status } from "../core/api/hub.ts";
 import { asEnvvError } from "../core/errors.ts";
 import { Hub, type Surroundings } from "./hub.ts";
-import { isOnline } from "./node-views.ts";
+import { isOnline, isVisible } from "./node-views.ts";
 import { lockedError } from "./store/damage.ts";
 import { readKeyfile, unwrapKey, wrapKey, writeKeyfile } from "./store/keyfile.ts";
 import { type Keys, keysOf } from "./store/keys.ts";
@@ -47,7 +47,10 @@ export class Keeper {
     if (!this.keys) return { locked: true, ...always };
     const { fleet, queue, meta, now } = this.hub;
     const time = now();
-    const nodes = fleet.all().filter(({ record }) => record.state === "active");
+    const nodes = fleet
+      .all()
+      .filter(({ record }) => record.state === "active")
+      .filter((node) => isVisible(caller, node));
     const online = nodes.filter((node) => isOnline(node, time)).length;
     const waiting = queue.open().filter((request) => request.state === "pending" && mayDecide(caller, request));
     const pending = mayReview(caller) ? waiting.length : null;

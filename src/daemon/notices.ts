@@ -1,4 +1,5 @@
 import type { HookView } from "../core/api/hub.ts";
+import { backoff } from "../core/backoff.ts";
 import { DAY, HOUR, MINUTE, SECOND } from "../core/limits.ts";
 import { type Notice, type NoticeEvent, noticeBody } from "../core/notice.ts";
 import type { TargetRecord } from "./fleet.ts";
@@ -112,7 +113,7 @@ export class Notices {
         this.hooks.set(name, Object.assign(hook, { last_error: error }));
       }),
     );
-    const wait = Math.min(SECOND * 2 ** notice.tries, 30 * MINUTE);
+    const wait = backoff(notice.tries, SECOND, 30 * MINUTE);
     const hooks = notice.tries < MAX_TRIES ? refused : [];
     this.outbox.set(notice.key, { ...notice, hooks, send_at: this.hub.now() + wait });
   }

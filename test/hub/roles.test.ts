@@ -155,6 +155,7 @@ test("an approver reaches nothing of a project that they are not granted", async
   }
   for (const route of ["project/ls", "request/ls", "queue"]) expect(await outsider.call(route, {}), route).toEqual([]);
   expect((await outsider.call("node/ls", {})).items).toEqual([]);
+  expect(await outsider.call("status", {})).toMatchObject({ nodes: 0, pending: 0 });
   expect((await outsider.call("audit/ls", {})).rows).toEqual([]);
   for await (const event of outsider.stream("events", {})) {
     if (event.type === "queue") return expect(event.rows).toEqual([]);

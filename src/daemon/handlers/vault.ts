@@ -1,11 +1,12 @@
-import { isUtf8 } from "node:buffer";
 import { type Caller, checkGranted, isGranted, mayReview } from "../../core/access.ts";
 import type { FileView, SecretUse, SecretView, SetResult, vaultRoutes } from "../../core/api/vault.ts";
 import { EnvvError } from "../../core/errors.ts";
+import { some } from "../../core/format.ts";
 import { MAX_FILE_BYTES, MAX_SECRET_BYTES, tooLarge } from "../../core/limits.ts";
 import { maskContent } from "../../core/mask.ts";
 import { describeSource, type Source } from "../../core/target.ts";
 import { compileTemplate } from "../../core/template.ts";
+import { isText } from "../../core/utf8.ts";
 import { propagate, targetsOf } from "../edits.ts";
 import type { TargetRecord } from "../fleet.ts";
 import type { Hub } from "../hub.ts";
@@ -49,8 +50,7 @@ function refuseIfUsed(name: string, files: string[], targets: TargetRecord[]): v
     ...targets.map(({ node, report }) => `the target ${report.id} on ${node}`),
   ];
   if (users.length === 0) return;
-  const others = users.length > 3 ? ` and ${users.length - 3} more` : "";
-  const message = `${name} is in use by ${users.slice(0, 3).join(", ")}${others}`;
+  const message = `${name} is in use by ${some(users, 3)}`;
   throw new EnvvError("conflict", message, "to remove it all the same, add --force");
 }
 
@@ -140,7 +140,7 @@ export const vaultHandlers: Handlers<typeof vaultRoutes> = {
     checkGranted(caller, project);
     const bytes = Buffer.from(base64, "base64");
     if (bytes.length > MAX_FILE_BYTES) throw tooLarge(`the template ${name}`, MAX_FILE_BYTES);
-    if (!isUtf8(bytes) || bytes.includes(0)) {
+    if (!isText(bytes)) {
       const hint = "save it as UTF-8, or store a binary file as a secret with --raw";
       throw new EnvvError("invalid", `the template ${name} is not UTF-8 text`, hint);
     }
