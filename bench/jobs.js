@@ -1,6 +1,7 @@
 // How long a burst of allowed Jobs waits for its tokens, on a real control plane with the real hub, webhook and controller.
 // Usage: node bench/jobs.js [JOBS] [RUNS]
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
 import { build } from "esbuild";
 import { launcher, printTable, root, start, startEnvv, summary, until } from "./support.js";
@@ -79,8 +80,13 @@ async function burst(namespace) {
   const slowly = { everyMs: 200 };
   await until("the pods", async () => (await count(`/api/v1/namespaces/${namespace}/pods`)) === JOBS, slowly);
   const times = [await created, resumed, seconds()];
-  // Kubernetes writes three Events for each Job, and the controller one. The next burst starts on a quiet cluster.
-  await until("the Events", async () => (await count(`/api/v1/namespaces/${namespace}/events`)) >= 4 * JOBS, slowly);
+  const events = `/api/v1/namespaces/${namespace}/events`;
+  const minted = async () => (await cluster.must("GET", `${events}?fieldSelector=reason=ChioCapabilityMinted`)).items;
+  await until("the controller's Events", async () => (await minted()).length === JOBS, slowly);
+  // How many Events Kubernetes adds depends on timing. The next burst starts once they have stopped coming.
+  for (let before = 0, now = await count(events); now > before; [before, now] = [now, await count(events)]) {
+    await sleep(1000);
+  }
   return times;
 }
 
