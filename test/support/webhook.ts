@@ -10,7 +10,9 @@ export async function startWebhook(env, args = ["--drain", "0"], program = launc
     env: { PORT: "0", ...env },
     stdio: ["ignore", "ignore", "pipe"],
   });
-  const exited = once(child, "close");
+  const kill = () => child.kill("SIGKILL");
+  process.once("exit", kill);
+  const exited = once(child, "close").finally(() => process.off("exit", kill));
   const lines = [];
   createInterface({ input: child.stderr }).on("line", (line) => lines.push(line));
   const logged = (msg) => lines.filter((line) => line.includes(`"msg":"${msg}`)).map((line) => JSON.parse(line));
