@@ -116,6 +116,21 @@ describe.concurrent("deciding", () => {
     for (const host of hosts) expect(host.read("site")).toContain("second-secret-token");
   });
 
+  test("a group that is decided while its diff is being fetched still shows the diff", async (context) => {
+    const { hub, rotate } = await fleet(context, { names: ["web-1", "web-2"] });
+    await rotate();
+    const approvals = (await hub.requests()).map(({ id }) => ({ id, sig: null }));
+    let decided;
+    async function call(name, ...rest) {
+      if (name === "request/review") decided ??= hub.owner.call("request/approve", { approvals });
+      await decided;
+      return hub.owner.call(name, ...rest);
+    }
+    const ui = await openConsole(context, { ...hub.owner, call });
+    await ui.sees("2 approved");
+    expect(await ui.sees(MASKED)).not.toContain("there is no row");
+  });
+
   test("a quorum shows who has signed, and when it can't be reached", async (context) => {
     const { hub, rotate } = await fleet(context);
     await hub.owner.call("node/policy", { node: "web-1", quorum: 2 });

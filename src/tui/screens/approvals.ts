@@ -48,7 +48,10 @@ export class ApprovalsScreen implements Screen {
       this.reader.focused = false;
       return;
     }
-    if (row.states.pending || row.key !== this.reviewed?.key) this.reviewed = { key: row.key, id: row.id };
+    // A group's id stops resolving once it is decided, so it is kept only if its diff has already come.
+    if (row.states.pending || row.key !== this.reviewed?.key || !this.reader.value) {
+      this.reviewed = { key: row.key, id: row.id };
+    }
     const { id } = this.reviewed;
     this.reader.show(row.key, id, (reveal) => this.load(row.id, reveal));
 
