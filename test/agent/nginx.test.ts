@@ -141,7 +141,8 @@ describe.skipIf(lacks("nginx", "curl", "openssl"))("with daemon, agent and nginx
     await envv.ok(`node approve ${(await pendingOf(host)).id} --yes`);
     await eventually(() => shown(hub, host, "conf")).toMatchObject({
       state: "failed",
-      reason: expect.stringMatching(/^health exited with 22: curl: .22. The requested URL returned [^;]*$/),
+      // curl's own "22" is scrubbed when the config's random port or folder happens to hold it.
+      reason: expect.stringMatching(/^health exited with 22: curl: \S+ The requested URL returned [^;]*$/),
     });
     await eventually(get).toBe("aardvark-one");
   });
