@@ -22,11 +22,12 @@ export async function* events({ hub, keeper, caller, cutoff }: Call): AsyncGener
   const hasNews = (): boolean =>
     reviews ? watcher.topics.size + watcher.groups.size > 0 : watcher.topics.has("vault");
 
-  async function* rows(keys: string[], first: number): AsyncGenerator<HubEvent> {
+  async function* rows(keys: string[], isListing: boolean): AsyncGenerator<HubEvent> {
+    const first = isListing ? FIRST_ROWS : ROWS_PER_EVENT;
     for (let from = 0, to = first; from === 0 || from < keys.length; from = to, to += ROWS_PER_EVENT) {
       const part = keys.slice(from, to).map((key) => ({ key, row: rowOf(hub, caller, key) }));
-      const gone = first === FIRST_ROWS ? [] : part.flatMap(({ key, row }) => (row ? [] : key));
-      const more = first === FIRST_ROWS && to < keys.length;
+      const gone = isListing ? [] : part.flatMap(({ key, row }) => (row ? [] : key));
+      const more = isListing && to < keys.length;
       yield { type: "queue", rows: part.flatMap(({ row }) => row ?? []), gone, more };
       await setImmediate();
     }
@@ -36,7 +37,7 @@ export async function* events({ hub, keeper, caller, cutoff }: Call): AsyncGener
   try {
     let status = keeper.status(caller);
     yield { type: "hello", identity: identityOf(caller), status };
-    yield* rows(reviews ? [...hub.queue.groups.keys()] : [], FIRST_ROWS);
+    yield* rows(reviews ? [...hub.queue.groups.keys()] : [], true);
     for (;;) {
       if (!hasNews()) {
         await cutoff.wait((wake) => Object.assign(watcher, { wake: () => hasNews() && wake() }), HEARTBEAT_MS);
@@ -49,7 +50,7 @@ export async function* events({ hub, keeper, caller, cutoff }: Call): AsyncGener
       const topics = [...watcher.topics].filter((topic) => reviews || topic === "vault");
       watcher.groups.clear();
       watcher.topics.clear();
-      if (keys.length > 0) yield* rows(keys, ROWS_PER_EVENT);
+      if (keys.length > 0) yield* rows(keys, false);
       yield { type: "changed", topics, status };
       await sleep(BETWEEN_EVENTS_MS);
     }
