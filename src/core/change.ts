@@ -1,4 +1,5 @@
 import { sha256 } from "./hash.ts";
+import { by } from "./order.ts";
 
 export interface FileChange {
   /** The target's id in the node's config. */
@@ -19,7 +20,7 @@ export interface Change {
 /** Exactly the fields that are signed, in one order. */
 export function signedChange({ node, target, files }: Change): Change {
   const signed = files.map(({ id, path, base_sha256, sha256 }) => ({ id, path, base_sha256, sha256 }));
-  return { node, target, files: signed.sort((a, b) => (a.id < b.id ? -1 : 1)) };
+  return { node, target, files: signed.sort(by(({ id }) => id)) };
 }
 
 /** One hash for a change's result: the file's own, or for a bundle a digest over its members'. */

@@ -2,6 +2,7 @@ import type { UnitStatus } from "../core/api/beat.ts";
 import type { Attempts } from "../core/attempts.ts";
 import type { Edits } from "../core/authorship.ts";
 import { EnvvError } from "../core/errors.ts";
+import { by } from "../core/order.ts";
 import type { Policy } from "../core/quorum.ts";
 import { type TargetReport, unitOf } from "../core/target.ts";
 import type { ContentRef } from "./contents.ts";
@@ -93,7 +94,7 @@ export function unitsOf(node: Node): Map<string, TargetRecord[]> {
     if (!units.get(name)?.push(target)) units.set(name, [target]);
   }
   for (const members of units.values()) {
-    if (members.length > 1) members.sort((a, b) => (a.report.id < b.report.id ? -1 : 1));
+    if (members.length > 1) members.sort(by(({ report }) => report.id));
   }
   return units;
 }
@@ -119,7 +120,7 @@ export class Fleet {
     this.targets = store.table("targets");
     this.units = store.table("units");
     for (const record of this.records.values()) this.track(record);
-    const sorted = [...this.targets.values()].sort((a, b) => (a.report.id < b.report.id ? -1 : 1));
+    const sorted = [...this.targets.values()].sort(by(({ report }) => report.id));
     for (const target of sorted) this.get(target.node).targets.set(target.report.id, target);
   }
 

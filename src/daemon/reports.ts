@@ -1,3 +1,4 @@
+import { actorOf } from "../core/access.ts";
 import type { ApplyResult } from "../core/api/beat.ts";
 import type { ParsedInput } from "../core/api/routes.ts";
 import { afterResult } from "../core/attempts.ts";
@@ -101,7 +102,9 @@ function settle(hub: Hub, node: Node, result: ApplyResult): void {
   if (attempts.failures <= AUDITED_FAILURES || attempts.stopped || reason !== before.attempts?.reason) {
     const members = currentTargets(node).filter(({ report }) => unitOf(report) === target);
     const detail = { id: result.request_id, node: name, target, sha256, outcome, reason };
-    hub.audit.append(`node:${name}`, "node.apply", detail, [...new Set(members.map(({ report }) => report.project))]);
+    hub.audit.append(actorOf({ role: "node", name }), "node.apply", detail, [
+      ...new Set(members.map(({ report }) => report.project)),
+    ]);
   }
 
   const open = hub.queue.pushFor(name, target);

@@ -1,3 +1,4 @@
+import { actorOf } from "../core/access.ts";
 import type { Snapshot } from "../core/api/history.ts";
 import { authorsSince } from "../core/authorship.ts";
 import type { Content } from "../core/content.ts";
@@ -60,7 +61,7 @@ export function keepUpload(hub: Hub, target: TargetRecord, bytes: Buffer): void 
   if (target.on_host) hub.notices.drifted(target);
   target.on_host = record(hub, target, "found", { ...ref, load: () => content, edits: [] }, null);
   const detail = { node: target.node, target: target.report.id, snapshot: target.on_host.number };
-  hub.audit.append(`node:${target.node}`, "node.upload", detail, [target.report.project]);
+  hub.audit.append(actorOf({ role: "node", name: target.node }), "node.upload", detail, [target.report.project]);
 }
 
 export function knowsHostFile({ report, on_host }: TargetRecord): boolean {

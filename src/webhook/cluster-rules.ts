@@ -3,6 +3,7 @@ import type { ClusterRules } from "../core/admission.ts";
 import type { Denial } from "../core/admission-steps.ts";
 import { CLUSTER, POLICY_API, REVOKED_CONFIG_MAP } from "../core/chio-names.ts";
 import type { EnvvError } from "../core/errors.ts";
+import { by } from "../core/order.ts";
 import { compilePolicy, type Policy } from "../core/policy.ts";
 import type { Cluster, ClusterObject } from "./cluster.ts";
 import { type Mirror, mirror } from "./mirror.ts";
@@ -40,7 +41,7 @@ export function watchRules(cluster: Cluster, log: Logger, signal: AbortSignal): 
         writeStatus(current);
       }
       // By name, so that every replica gives the same denial and injects the same sidecar.
-      kept.sort((a, b) => (a.name < b.name ? -1 : 1));
+      kept.sort(by(({ name }) => name));
       if (kept.length > 0) byNamespace.set(namespace, kept);
       else byNamespace.delete(namespace);
     },

@@ -6,12 +6,12 @@ import { join } from "../../src/client/join.ts";
 import { newSeed, publicKeyOf } from "../../src/core/ed25519.ts";
 import { socketPathOf } from "../../src/core/home.ts";
 import { startDaemon } from "../../src/daemon/daemon.ts";
-import { initVault } from "../../src/daemon/init.ts";
+import { initVault, LEAST_KDF_COST } from "../../src/daemon/init.ts";
 
 export const PASSPHRASE = "correct horse battery staple";
 
 /** Argon2id's least cost, since tests unlock often. */
-export const CHEAP_KDF = { ops: 1, memory: 8192 };
+export const CHEAP_KDF = LEAST_KDF_COST;
 
 const base64 = (value) => Buffer.from(value).toString("base64");
 

@@ -1,5 +1,6 @@
 import type { ClusterView } from "../../core/api/capabilities.ts";
 import { EnvvError } from "../../core/errors.ts";
+import { by } from "../../core/order.ts";
 import { covers, grantsOf, parseMintScope } from "../../core/scope.ts";
 import type { Terms } from "../../core/terms.ts";
 import type { Store } from "../store/store.ts";
@@ -33,7 +34,7 @@ export class Clusters {
     const cluster = this.get(name);
     const allowances = cluster.allowances.filter((it) => it.namespace !== namespace);
     if (scopes.length > 0) allowances.push({ namespace, scopes });
-    allowances.sort((a, b) => (a.namespace < b.namespace ? -1 : 1));
+    allowances.sort(by(({ namespace }) => namespace));
     return this.viewOf(this.table.set(name, { ...cluster, allowances }));
   }
 

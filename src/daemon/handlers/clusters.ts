@@ -2,6 +2,7 @@ import { THE_HUB } from "../../core/access.ts";
 import type { clusterRoutes } from "../../core/api/capabilities.ts";
 import { EnvvError } from "../../core/errors.ts";
 import type { Grant } from "../../core/grant.ts";
+import { by } from "../../core/order.ts";
 import { grantsOf } from "../../core/scope.ts";
 import { projectOf } from "../../core/terms.ts";
 import { applyAllowance, revokeGrant } from "../capabilities/issuing.ts";
@@ -30,9 +31,7 @@ export const clusterHandlers: Handlers<typeof clusterRoutes> = {
   },
 
   "cluster/ls": (_input, { hub }) =>
-    [...hub.clusters.table.values()]
-      .map((cluster) => hub.clusters.viewOf(cluster))
-      .sort((a, b) => (a.name < b.name ? -1 : 1)),
+    [...hub.clusters.table.values()].map((cluster) => hub.clusters.viewOf(cluster)).sort(by(({ name }) => name)),
 
   async "cluster/allow"({ name, namespace, scopes }, { hub, caller }) {
     if (hub.clusters.get(name).state === "revoked") {

@@ -4,6 +4,7 @@ import { isPublicKey } from "../../core/ed25519.ts";
 import { EnvvError } from "../../core/errors.ts";
 import { encodeJoinToken, type JoinToken } from "../../core/join-token.ts";
 import { JOIN_LIFE_MS } from "../../core/limits.ts";
+import { by } from "../../core/order.ts";
 import type { Hub } from "../hub.ts";
 import type { UserRecord } from "../users.ts";
 import type { Call, Handlers } from "./handler.ts";
@@ -81,7 +82,7 @@ export const peopleHandlers: Handlers<typeof peopleRoutes> = {
   "user/ls": (_input, { hub }) =>
     [...hub.users.table.values()]
       .map((user) => ({ ...identityOf(user), state: user.state }))
-      .sort((a, b) => (a.name < b.name ? -1 : 1)),
+      .sort(by(({ name }) => name)),
 
   async "user/revoke"({ name }, { hub, caller }) {
     const user = userOf(hub, name);

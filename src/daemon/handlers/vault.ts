@@ -4,6 +4,7 @@ import { EnvvError } from "../../core/errors.ts";
 import { some } from "../../core/format.ts";
 import { MAX_FILE_BYTES, MAX_SECRET_BYTES, tooLarge } from "../../core/limits.ts";
 import { maskContent } from "../../core/mask.ts";
+import { by } from "../../core/order.ts";
 import { describeSource, type Source } from "../../core/target.ts";
 import { compileTemplate } from "../../core/template.ts";
 import { isText } from "../../core/utf8.ts";
@@ -60,7 +61,7 @@ export const vaultHandlers: Handlers<typeof vaultRoutes> = {
       .all()
       .filter(({ name }) => isGranted(caller, name))
       .map(({ name, values, files }) => ({ name, secrets: values.size, files: files.size }))
-      .sort((a, b) => (a.name < b.name ? -1 : 1)),
+      .sort(by(({ name }) => name)),
 
   async "secret/set"({ project, values, only_new }, { hub, caller }) {
     checkGranted(caller, project);
@@ -132,7 +133,7 @@ export const vaultHandlers: Handlers<typeof vaultRoutes> = {
       if (users.has(target) || held)
         targets.push({ ...use, current: held !== undefined && held === value?.fingerprint });
     });
-    targets.sort((a, b) => (`${a.node} ${a.target}` < `${b.node} ${b.target}` ? -1 : 1));
+    targets.sort(by(({ node, target }) => `${node} ${target}`));
     return { exists: value !== undefined, files: filesUsing(hub, project, name), targets };
   },
 

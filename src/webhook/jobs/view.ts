@@ -1,6 +1,7 @@
 import type { Logger } from "pino";
 import { GOVERNED, POLICY_API } from "../../core/chio-names.ts";
 import type { EnvvError } from "../../core/errors.ts";
+import { by } from "../../core/order.ts";
 import { compilePolicy, type Policy } from "../../core/policy.ts";
 import type { Cluster, ClusterObject } from "../cluster.ts";
 import { unlessGone } from "../cluster.ts";
@@ -73,7 +74,7 @@ export class View {
   /** By name, as the webhook has them. */
   policiesIn(namespace: string): Policy[] {
     const own = [...this.policies.values()].filter((it) => it.namespace === namespace);
-    return own.map(({ policy }) => policy).sort((a, b) => (a.name < b.name ? -1 : 1));
+    return own.map(({ policy }) => policy).sort(by(({ name }) => name));
   }
 
   /** From the server, and so also a Job that has lost its label. */
