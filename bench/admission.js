@@ -13,6 +13,7 @@ import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import canonicalize from "canonicalize";
 import { parseAllDocuments } from "yaml";
+import { freePort } from "./support.js";
 
 const [SECONDS = 2, RUNS = 5] = process.argv.slice(2).map(Number);
 const CONNECTIONS = 16;
@@ -159,10 +160,7 @@ const kubeconfig = {
 
 /** Starts a server on core 0, and waits until it admits a good token and denies a forged one. */
 async function serve(name, path, tokenOf, command) {
-  const probe = createServer().listen(0, "127.0.0.1");
-  await once(probe, "listening");
-  const { port } = probe.address();
-  await once(probe.close(), "close");
+  const port = await freePort();
   const { args, env } = command(port);
   const child = spawn("taskset", ["-c", "0", ...args], { env: { PATH, ...env }, stdio: "ignore" });
   children.push(child);
